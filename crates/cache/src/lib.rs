@@ -1,0 +1,1 @@
+//! Weak identity-keyed maps and compute-once entries.

@@ -1,0 +1,3 @@
+//! The binary that embeds Python.
+
+fn main() {}

@@ -1,0 +1,1 @@
+//! Decorator-aware inspection of Python callables: argument specs, binding, source and bytecode.

@@ -1,0 +1,1 @@
+//! Layered name look-up, and attribute access that says what code it may run.

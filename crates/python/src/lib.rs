@@ -1,0 +1,35 @@
+//! The extension module. It only adapts: the work is done in the other crates.
+
+use livescope::syntax::cpython::Exception;
+use pyo3::prelude::*;
+
+mod errors {
+    use super::*;
+
+    pub fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {
+        for exception in Exception::ALL {
+            let class = exception.class(module.py())?;
+            module.add(class.name()?, class)?;
+        }
+        Ok(())
+    }
+}
+
+type Register = fn(&Bound<'_, PyModule>) -> PyResult<()>;
+
+/// Each becomes `livescope._native.<name>`, which a thin Python file re-exports.
+const SUBMODULES: &[(&str, Register)] = &[("errors", errors::register)];
+
+#[pymodule(gil_used = false)]
+fn _native(module: &Bound<'_, PyModule>) -> PyResult<()> {
+    let py = module.py();
+    let loaded = py.import("sys")?.getattr("modules")?;
+    for (name, register) in SUBMODULES {
+        let full_name = format!("livescope._native.{name}");
+        let submodule = PyModule::new(py, &full_name)?;
+        register(&submodule)?;
+        module.add(*name, &submodule)?;
+        loaded.set_item(full_name, submodule)?;
+    }
+    Ok(())
+}

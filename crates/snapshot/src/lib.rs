@@ -1,0 +1,1 @@
+//! Fingerprints, guards and caches that cover everything a Python function uses.

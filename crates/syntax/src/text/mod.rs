@@ -1,0 +1,1 @@
+//! Python source as text: lines, and where a definition ends.
