@@ -1,0 +1,59 @@
+//! Rust values that last as long as a Python object.
+
+use pyo3::prelude::*;
+
+use super::lock::Lock;
+use super::weak_key::{PyWeakKey, address};
+use crate::identity_map::IdentityMap;
+
+/// A map keyed by object identity, for use as a `static`. An entry goes when its key dies.
+///
+/// The collector cannot see the values, so one that refers to its own key keeps it for good. Values are
+/// cloned under a [`Lock`], so `V::clone` must be plain Rust, as it is for an `Arc`.
+pub struct WeakMap<V> {
+    entries: Lock<IdentityMap<PyWeakKey, V>>,
+}
+
+impl<V: Clone + Send + 'static> WeakMap<V> {
+    /// An empty map.
+    pub const fn new() -> Self {
+        Self { entries: Lock::new(IdentityMap::new()) }
+    }
+
+    /// The value for this very object.
+    #[inline]
+    pub fn get(&self, key: &Bound<'_, PyAny>) -> Option<V> {
+        self.entries.with(key.py(), |entries| entries.get(address(key)).cloned())
+    }
+
+    /// Stores `value` unless `key` already has one, and returns the one that stands.
+    ///
+    /// It is a `TypeError` if `key` cannot be weakly referenced.
+    pub fn insert(&'static self, key: &Bound<'_, PyAny>, value: V) -> PyResult<V> {
+        let weak = self.watch(key)?;
+        let (standing, _unused) = self.entries.with(key.py(), |entries| match entries.get(address(key)) {
+            Some(first) => (first.clone(), Some((weak, value))),
+            None => (value.clone(), entries.insert(address(key), weak, value)),
+        });
+        Ok(standing)
+    }
+
+    /// Stores `value` in place of any that `key` has.
+    pub fn replace(&'static self, key: &Bound<'_, PyAny>, value: V) -> PyResult<()> {
+        let weak = self.watch(key)?;
+        drop(self.entries.with(key.py(), |entries| entries.insert(address(key), weak, value)));
+        Ok(())
+    }
+
+    fn watch(&'static self, key: &Bound<'_, PyAny>) -> PyResult<PyWeakKey> {
+        PyWeakKey::new(key, |py, address| {
+            drop(self.entries.with(py, |entries| entries.remove_if_dead(address)))
+        })
+    }
+}
+
+impl<V: Clone + Send + 'static> Default for WeakMap<V> {
+    fn default() -> Self {
+        Self::new()
+    }
+}

@@ -1,0 +1,88 @@
+//! The built-in classes that wrap a callable.
+
+use pyo3::prelude::*;
+use pyo3::sync::PyOnceLock;
+use pyo3::types::{PyDict, PyTuple, PyType};
+use pyo3::{ffi, intern};
+
+use super::name::Name;
+use super::stored::{base_field, derives_from};
+use crate::Partial;
+
+unsafe extern "C" {
+    static mut PyMethod_Type: ffi::PyTypeObject;
+}
+
+fn static_class(py: Python<'_>, class: *mut ffi::PyTypeObject) -> Bound<'_, PyType> {
+    // SAFETY: every caller passes the address of one of CPython's static types.
+    unsafe { PyType::from_borrowed_type_ptr(py, class) }
+}
+
+pub(super) fn method_class(py: Python<'_>) -> Bound<'_, PyType> {
+    static_class(py, &raw mut PyMethod_Type)
+}
+
+pub(super) fn static_method_class(py: Python<'_>) -> Bound<'_, PyType> {
+    static_class(py, &raw mut ffi::PyStaticMethod_Type)
+}
+
+pub(super) fn class_method_class(py: Python<'_>) -> Bound<'_, PyType> {
+    static_class(py, &raw mut ffi::PyClassMethod_Type)
+}
+
+pub(super) fn partial_class(py: Python<'_>) -> PyResult<&Bound<'_, PyType>> {
+    static CLASS: PyOnceLock<Py<PyType>> = PyOnceLock::new();
+    CLASS.import(py, "_functools", "partial")
+}
+
+/// The function and the receiver of a bound method.
+pub(super) fn method_parts<'py>(
+    object: &Bound<'py, PyAny>,
+) -> PyResult<Option<(Bound<'py, PyAny>, Bound<'py, PyAny>)>> {
+    let py = object.py();
+    if object.get_type_ptr() != &raw mut PyMethod_Type {
+        return Ok(None);
+    }
+    Ok(Some((object.getattr(intern!(py, "__func__"))?, object.getattr(intern!(py, "__self__"))?)))
+}
+
+/// The function inside `object`, if that is an instance of `class`: `staticmethod` or `classmethod`.
+pub(super) fn function_inside<'py>(
+    object: &Bound<'py, PyAny>,
+    class: &Bound<'py, PyType>,
+) -> PyResult<Option<Bound<'py, PyAny>>> {
+    derives_from(object, class)
+        .then(|| base_field(object, class, intern!(object.py(), "__func__")))
+        .transpose()
+}
+
+/// The `func`, `args` and a copy of the `keywords` of a `functools.partial`.
+pub(super) fn partial_parts<'py>(
+    partial: &Bound<'py, PyAny>,
+) -> PyResult<(Bound<'py, PyAny>, Bound<'py, PyTuple>, Bound<'py, PyDict>)> {
+    let py = partial.py();
+    let field = |name| base_field(partial, partial_class(py)?, name);
+    Ok((
+        field(intern!(py, "func"))?,
+        field(intern!(py, "args"))?.cast_into()?,
+        field(intern!(py, "keywords"))?.cast_into::<PyDict>()?.copy()?,
+    ))
+}
+
+/// A partial's arguments, with its placeholders recognised.
+pub(super) fn partial_arguments<'py, V>(
+    args: &Bound<'py, PyTuple>,
+    keywords: &Bound<'py, PyDict>,
+    wrap: impl Fn(Bound<'py, PyAny>) -> V,
+) -> PyResult<Partial<Name<'py>, V>> {
+    static PLACEHOLDER: PyOnceLock<Py<PyAny>> = PyOnceLock::new();
+    let placeholder =
+        cfg!(Py_3_14).then(|| PLACEHOLDER.import(args.py(), "_functools", "Placeholder")).transpose()?;
+    Ok(Partial {
+        args: args
+            .iter()
+            .map(|arg| placeholder.is_none_or(|hole| !arg.is(hole)).then(|| wrap(arg)))
+            .collect(),
+        keywords: keywords.iter().map(|(name, value)| (Name(name), wrap(value))).collect(),
+    })
+}

@@ -1,0 +1,164 @@
+//! Taking one layer off a callable.
+
+use pyo3::prelude::*;
+use pyo3::types::{PyDict, PyFunction, PyTuple, PyType};
+use pyo3::{ffi, intern};
+
+use super::builtin::{
+    class_method_class, function_inside, method_parts, partial_class, partial_parts, static_method_class,
+};
+use super::declared::{Declared, declared, is_decorator};
+use super::stored::{class_member, derives_from, is_exactly, own_attribute};
+use super::{function, registry};
+
+/// The outermost layer of a callable.
+#[derive(Clone, Debug)]
+pub struct Layer<'py> {
+    /// What lies under the layer.
+    pub inner: Bound<'py, PyAny>,
+    /// What the layer is, and what it adds.
+    pub kind: LayerKind<'py>,
+}
+
+/// The ways in which one callable stands for another.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub enum LayerKind<'py> {
+    /// A bound method.
+    Method {
+        /// Its `__self__`.
+        receiver: Bound<'py, PyAny>,
+    },
+    /// A `staticmethod` object.
+    StaticMethod,
+    /// A `classmethod` object, which has no receiver yet.
+    ClassMethod,
+    /// A `functools.partial`.
+    Partial {
+        /// Its positional arguments, placeholders included.
+        args: Bound<'py, PyTuple>,
+        /// A copy of its keywords.
+        keywords: Bound<'py, PyDict>,
+    },
+    /// A declared decorator.
+    Decorator {
+        /// The callable itself, or its `_tf_decorator`.
+        decorator: Bound<'py, PyAny>,
+    },
+    /// An instance of a class given to [`register_wrapper`](super::register_wrapper).
+    Registered {
+        /// The settings that were described.
+        settings: Bound<'py, PyAny>,
+    },
+    /// A function or another object with `__wrapped__`.
+    Wrapped,
+    /// An instance whose class defines `__call__`.
+    Instance {
+        /// What `__call__` receives first: the instance, its class for a class method, or nothing.
+        receiver: Option<Bound<'py, PyAny>>,
+    },
+}
+
+impl LayerKind<'_> {
+    /// Whether a call runs the layer's own code, which need not pass the arguments on.
+    pub fn is_wrapper(&self) -> bool {
+        matches!(self, Self::Decorator { .. } | Self::Registered { .. } | Self::Wrapped)
+    }
+}
+
+/// The outermost layer of `callable`; `None` for a bare function, a class, a builtin or a non-callable.
+///
+/// No user code runs, other than a registered `describe`. Layers may form a cycle.
+pub fn peel<'py>(callable: &Bound<'py, PyAny>) -> PyResult<Option<Layer<'py>>> {
+    if let Ok(function) = callable.cast::<PyFunction>() {
+        return if function::may_have_attributes(function) { peel_wrapper(callable) } else { Ok(None) };
+    }
+    if let Some((inner, settings)) = registry::describe(callable)? {
+        return Ok(Some(Layer { inner, kind: LayerKind::Registered { settings } }));
+    }
+    if let Some(layer) = peel_builtin(callable)? {
+        return Ok(Some(layer));
+    }
+    peel_wrapper(callable)?.map_or_else(|| peel_instance(callable), |layer| Ok(Some(layer)))
+}
+
+/// The next step of a real call, which skips no wrapper's code.
+pub(super) fn peel_call<'py>(callable: &Bound<'py, PyAny>) -> PyResult<Option<Layer<'py>>> {
+    if callable.is_instance_of::<PyFunction>() {
+        return Ok(None);
+    }
+    if let Some(layer) = peel_builtin(callable)? {
+        return Ok(Some(layer));
+    }
+    match peel_instance(callable)? {
+        // Our own decorator class has no code to analyse: it only forwards.
+        None if is_decorator(callable) => peel_wrapper(callable),
+        layer => Ok(layer),
+    }
+}
+
+fn peel_builtin<'py>(callable: &Bound<'py, PyAny>) -> PyResult<Option<Layer<'py>>> {
+    let py = callable.py();
+    if let Some((inner, receiver)) = method_parts(callable)? {
+        return Ok(Some(Layer { inner, kind: LayerKind::Method { receiver } }));
+    }
+    if let Some(inner) = function_inside(callable, &static_method_class(py))? {
+        return Ok(Some(Layer { inner, kind: LayerKind::StaticMethod }));
+    }
+    if let Some(inner) = function_inside(callable, &class_method_class(py))? {
+        return Ok(Some(Layer { inner, kind: LayerKind::ClassMethod }));
+    }
+    // A subclass with a `__call__` of its own may do anything with what it holds.
+    if derives_from(callable, partial_class(py)?) && own_call(callable).is_none() {
+        let (inner, args, keywords) = partial_parts(callable)?;
+        return Ok(Some(Layer { inner, kind: LayerKind::Partial { args, keywords } }));
+    }
+    Ok(None)
+}
+
+fn peel_wrapper<'py>(callable: &Bound<'py, PyAny>) -> PyResult<Option<Layer<'py>>> {
+    let wrapped = own_attribute(callable, intern!(callable.py(), "__wrapped__"))?;
+    if let Some(Declared { decorator, target }) = declared(callable)? {
+        // `functools.wraps` copies `_tf_decorator` outwards, where it would skip a layer.
+        let owner = wrapped.as_ref().map(declared).transpose()?.flatten();
+        if !owner.is_some_and(|owner| owner.decorator.is(&decorator)) {
+            return Ok(Some(Layer { inner: target, kind: LayerKind::Decorator { decorator } }));
+        }
+    }
+    Ok(wrapped.map(|inner| Layer { inner, kind: LayerKind::Wrapped }))
+}
+
+/// The `__call__` of the object's class, unless that is native code.
+fn own_call<'py>(object: &Bound<'py, PyAny>) -> Option<Bound<'py, PyAny>> {
+    class_member(&object.get_type(), intern!(object.py(), "__call__"))
+        .filter(|call| !is_exactly(call, &raw mut ffi::PyWrapperDescr_Type))
+}
+
+fn peel_instance<'py>(instance: &Bound<'py, PyAny>) -> PyResult<Option<Layer<'py>>> {
+    let py = instance.py();
+    let Some(call) = own_call(instance).filter(|_| !instance.is_instance_of::<PyType>()) else {
+        return Ok(None);
+    };
+    let layer = |inner, receiver| Ok(Some(Layer { inner, kind: LayerKind::Instance { receiver } }));
+    if call.is_instance_of::<PyFunction>() {
+        return layer(call, Some(instance.clone()));
+    }
+    if class_member(&call.get_type(), intern!(py, "__get__")).is_none() {
+        return layer(call, None);
+    }
+    match peel_builtin(&call)? {
+        Some(Layer { inner, kind: LayerKind::ClassMethod }) => {
+            layer(inner, Some(instance.get_type().into_any()))
+        }
+        // A partial binds like a function from 3.14 on.
+        Some(Layer { kind: LayerKind::Partial { .. }, .. }) => {
+            layer(call, cfg!(Py_3_14).then(|| instance.clone()))
+        }
+        Some(_) => layer(call, None),
+        // Only running `__get__` would tell for sure, but a wrapper binds as what it wraps does.
+        None => match peel_wrapper(&call)?.map(|wrapper| wrapper.inner) {
+            Some(inner) if inner.is_instance_of::<PyFunction>() => layer(call, Some(instance.clone())),
+            _ => Ok(None),
+        },
+    }
+}

@@ -1,0 +1,44 @@
+//! Wrapper classes that users have described.
+
+use std::sync::Arc;
+
+use livescope_cache::cpython::WeakMap;
+use pyo3::exceptions::PyTypeError;
+use pyo3::prelude::*;
+use pyo3::types::{PyFunction, PyType};
+
+use super::builtin::method_class;
+use super::stored::class_name;
+
+static DESCRIBERS: WeakMap<Arc<Py<PyAny>>> = WeakMap::new();
+
+/// Declares that instances of `class` and of its subclasses wrap a function.
+///
+/// `describe(instance)` returns `(function, settings)`. Registering a class again replaces `describe`.
+pub fn register_wrapper(class: &Bound<'_, PyType>, describe: &Bound<'_, PyAny>) -> PyResult<()> {
+    let py = class.py();
+    if !describe.is_callable() {
+        let found = class_name(&describe.get_type());
+        return Err(PyTypeError::new_err(format!("describe must be callable, not '{found}'")));
+    }
+    let reserved =
+        [py.get_type::<PyAny>(), py.get_type::<PyType>(), py.get_type::<PyFunction>(), method_class(py)];
+    if reserved.iter().any(|reserved| class.is(reserved)) {
+        return Err(PyTypeError::new_err(format!("'{}' is not a wrapper class", class_name(class))));
+    }
+    DESCRIBERS.replace(class, Arc::new(describe.clone().unbind()))
+}
+
+/// The function and the settings of `object`, if its class or a base is registered. The nearest wins.
+pub(super) fn describe<'py>(
+    object: &Bound<'py, PyAny>,
+) -> PyResult<Option<(Bound<'py, PyAny>, Bound<'py, PyAny>)>> {
+    let class = object.get_type();
+    let Some(describe) = class.mro().iter().find_map(|base| DESCRIBERS.get(&base)) else {
+        return Ok(None);
+    };
+    describe.bind(object.py()).call1((object,))?.extract().map(Some).map_err(|_: PyErr| {
+        let name = class_name(&class);
+        PyTypeError::new_err(format!("the function registered for '{name}' must return (function, settings)"))
+    })
+}
