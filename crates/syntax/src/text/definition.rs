@@ -1,0 +1,30 @@
+//! The text of one definition.
+
+use std::sync::Arc;
+
+/// The text of one function, class or lambda, and where it stood in its file.
+///
+/// It is cheap to clone, and does not keep the rest of the file alive.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Definition {
+    pub(super) text: Arc<str>,
+    pub(super) start: (u32, u32),
+    pub(super) is_lambda: bool,
+}
+
+impl Definition {
+    /// Whole lines from the first decorator on, with their indentation; for a lambda, the expression alone.
+    pub fn text(&self) -> &str {
+        &self.text
+    }
+
+    /// The line (from 1) and UTF-8 byte column (from 0) of the text's first byte in the file.
+    pub fn start(&self) -> (u32, u32) {
+        self.start
+    }
+
+    /// Whether the text is a lambda. One that spans lines may need brackets around it to parse.
+    pub fn is_lambda(&self) -> bool {
+        self.is_lambda
+    }
+}
