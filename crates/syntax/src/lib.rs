@@ -1,5 +1,38 @@
 //! Python text to a numbered syntax tree: cutting, parsing, limits and a bridge to `ast`.
+//!
+//! ```
+//! use livescope_syntax::{Kind, parse_expression};
+//!
+//! let tree = parse_expression("np.linalg.norm(x)")?;
+//! let names = tree.nodes().filter(|&node| tree.kind(node) == Kind::Name);
+//! let columns: Vec<_> = names.map(|node| tree.start(node).column).collect();
+//! assert_eq!(columns, [0, 15]);
+//! # Ok::<(), livescope_syntax::Error>(())
+//! ```
 
+mod canonical;
+mod constant;
 #[cfg(feature = "python")]
 pub mod cpython;
+mod error;
+mod flatten;
+mod generated;
+mod layout;
+pub mod limits;
+mod lower;
+mod mend;
+mod parse;
+mod repr;
+mod snippet;
+mod symbols;
 pub mod text;
+mod tree;
+
+pub use constant::Constant;
+pub use error::Error;
+pub use generated::kinds::Kind;
+pub use generated::walker::*;
+pub use parse::{parse_definition, parse_expression, parse_module};
+pub use rustpython_ast as ast;
+pub use symbols::{Symbol, Symbols};
+pub use tree::{Access, Position, Tree};

@@ -1,7 +1,15 @@
 //! What needs the interpreter: the bridge to `ast` objects, and the Python exceptions.
 
+mod classes;
+mod constant;
 mod deep_stack;
 mod exceptions;
+mod from_ast;
+mod parse;
+mod to_ast;
 
 pub use deep_stack::with_deep_stack;
 pub use exceptions::Exception;
+pub use from_ast::{Objects, from_ast};
+pub use parse::{parse_definition, parse_expression, with_exact_positions};
+pub use to_ast::to_ast;

@@ -1,0 +1,128 @@
+//! Text to a tree, with the interpreter's parser for what `rustpython-parser` cannot read.
+
+use std::borrow::Cow;
+
+use pyo3::exceptions::{PyMemoryError, PyRecursionError, PySyntaxError};
+use pyo3::intern;
+use pyo3::prelude::*;
+use pyo3::types::PyTuple;
+
+use super::{Exception, from_ast, with_deep_stack};
+use crate::snippet::{Frame, Snippet};
+use crate::text::Definition;
+use crate::tree::Positions;
+use crate::{Error, Tree, limits};
+
+/// The file name in the parser's errors and warnings.
+const FILE_NAME: &str = "<livescope>";
+
+/// The most that one level of nesting takes in CPython's parser, and the most levels that it enters.
+const PARSER_BYTES_PER_LEVEL: usize = 8 << 10;
+const PARSER_LEVELS: usize = 6_000;
+
+/// Parses one function, lambda or class in any syntax that this interpreter knows.
+///
+/// Names have the positions that `ast.parse` gives them in their file; see [`with_exact_positions`]
+/// for the rest. Raises `LimitExceeded`, or `SyntaxError` if the text is not Python.
+pub fn parse_definition(py: Python<'_>, definition: &Definition) -> PyResult<Tree> {
+    parse(py, &Snippet::of(definition), Positions::FStringPartsDiffer)
+}
+
+/// Parses one expression, which is the root, with the positions that `ast.parse` gives.
+pub fn parse_expression(py: Python<'_>, text: &str) -> PyResult<Tree> {
+    parse(py, &Snippet::whole(text.trim(), Frame::Expression), Positions::Exact)
+}
+
+/// The tree of `definition`, numbered as `tree` is, with every position as `ast.parse` gives it.
+///
+/// The two differ only inside f-strings, whose pieces each version of Python places in its own way.
+pub fn with_exact_positions<'a>(
+    py: Python<'_>,
+    tree: &'a Tree,
+    definition: &Definition,
+) -> PyResult<Cow<'a, Tree>> {
+    if tree.positions == Positions::Exact {
+        return Ok(Cow::Borrowed(tree));
+    }
+    let exact = parse_with_interpreter(py, &Snippet::of(definition))?;
+    if !exact.nodes().map(|node| exact.kind(node)).eq(tree.nodes().map(|node| tree.kind(node))) {
+        return Err(
+            Exception::Error.new_err(py, "livescope and the interpreter parse this definition differently")
+        );
+    }
+    Ok(Cow::Owned(exact))
+}
+
+fn parse(py: Python<'_>, snippet: &Snippet<'_>, tolerated: Positions) -> PyResult<Tree> {
+    match crate::parse::parse(snippet) {
+        Ok(tree) if tree.positions <= tolerated => Ok(tree),
+        Err(error) if error.is_limit() => Err(limit_exceeded(py, &error)),
+        _ => parse_with_interpreter(py, snippet),
+    }
+}
+
+fn limit_exceeded(py: Python<'_>, error: &Error) -> PyErr {
+    Exception::LimitExceeded.new_err(py, error.to_string())
+}
+
+fn parse_with_interpreter(py: Python<'_>, snippet: &Snippet<'_>) -> PyResult<Tree> {
+    let depth_bound = limits::check_text(&snippet.text).map_err(|error| limit_exceeded(py, &error))?;
+    let needed = (128 << 10) + depth_bound.min(PARSER_LEVELS) * PARSER_BYTES_PER_LEVEL;
+    let mut tree = with_deep_stack(py, needed, |py| Ok(from_ast(&root(snippet, compile(py, snippet)?)?)?.0))?;
+    for id in tree.nodes() {
+        let node = &mut tree.nodes[id];
+        if node.kind.layout().has_positions {
+            (node.start, node.end) = (snippet.in_file(node.start), snippet.in_file(node.end));
+        }
+    }
+    tree.shrink_to_fit();
+    Ok(tree)
+}
+
+fn compile<'py>(py: Python<'py>, snippet: &Snippet<'_>) -> PyResult<Bound<'py, PyAny>> {
+    let mode = if snippet.is_expression() { "eval" } else { "exec" };
+    let only_ast = py.import(intern!(py, "_ast"))?.getattr(intern!(py, "PyCF_ONLY_AST"))?;
+    let compile = py.import(intern!(py, "builtins"))?.getattr(intern!(py, "compile"))?;
+    let parsed = without_warnings(py, || compile.call1((&*snippet.text, FILE_NAME, mode, only_ast, true)));
+    parsed.map_err(|error| {
+        if error.is_instance_of::<PyRecursionError>(py) || error.is_instance_of::<PyMemoryError>(py) {
+            Exception::LimitExceeded
+                .new_err(py, format!("the code is nested too deeply for Python's parser ({error})"))
+        } else {
+            error
+        }
+    })
+}
+
+/// Python warned about this text when it first compiled it. The filter matches nothing else, so
+/// unlike `catch_warnings` it leaves other threads alone.
+fn without_warnings<T>(py: Python<'_>, run: impl FnOnce() -> PyResult<T>) -> PyResult<T> {
+    let warnings = py.import(intern!(py, "warnings"))?;
+    // Where filters belong to a context, `warnings.filters` is not the list in force.
+    let filters = match warnings.getattr_opt(intern!(py, "_get_filters"))? {
+        Some(current) => current.call0()?,
+        None => warnings.getattr(intern!(py, "filters"))?,
+    };
+    let category = py.get_type::<pyo3::exceptions::PyWarning>();
+    let filter: Bound<'_, PyTuple> = ("ignore", py.None(), category, FILE_NAME, 0).into_pyobject(py)?;
+    filters.call_method1(intern!(py, "insert"), (0, &filter))?;
+    let result = run();
+    // It is already gone if another thread reset the filters.
+    let _ = filters.call_method1(intern!(py, "remove"), (filter,));
+    result
+}
+
+/// The definition inside its frame.
+fn root<'py>(snippet: &Snippet<'_>, parsed: Bound<'py, PyAny>) -> PyResult<Bound<'py, PyAny>> {
+    let body = |node: Bound<'py, PyAny>| node.getattr(intern!(node.py(), "body"));
+    let only_statement = |node| match body(node)? {
+        statements if statements.len()? == 1 => statements.get_item(0),
+        _ => Err(PySyntaxError::new_err("expected one definition")),
+    };
+    match snippet.frame {
+        Frame::Module => Ok(parsed),
+        Frame::Expression | Frame::Lambda => body(parsed),
+        Frame::Statement => only_statement(parsed),
+        Frame::IndentedStatement => only_statement(only_statement(parsed)?),
+    }
+}

@@ -1,0 +1,48 @@
+//! Bounds on input, and the stack that they call for.
+
+use crate::Error;
+use crate::text::nesting_bound;
+
+/// The most levels that a tree may have. Each term of a sum and each `elif` is a level.
+pub const MAX_DEPTH: usize = 2_500;
+
+/// The longest text that is parsed.
+pub const MAX_TEXT_BYTES: usize = 32 << 20;
+
+/// The most operators and operands with no comma or line end between them.
+pub const MAX_OPERATORS: usize = 200_000;
+
+/// The most times that a hand-built tree may use one of its nodes again. A few shared nodes can
+/// stand for an enormous tree.
+pub const MAX_REPEATED_NODES: usize = 1_000_000;
+
+/// Room for the parser's own frames, or for one level of a walk and whatever that calls.
+const HEADROOM: usize = 128 << 10;
+
+/// What the parser's recursive helpers and `Drop` take for each level of a tree.
+const BYTES_PER_LEVEL: usize = if cfg!(debug_assertions) { 4096 } else { 1024 };
+
+/// Refuses text that is past a limit, or gives a number that its depth cannot exceed.
+pub(crate) fn check_text(text: &str) -> Result<usize, Error> {
+    match text.len() {
+        short @ ..=1024 => Ok(short),
+        ..=MAX_TEXT_BYTES => {
+            Some(nesting_bound(text)).filter(|&bound| bound <= MAX_OPERATORS).ok_or(Error::TooManyOperators)
+        }
+        _ => Err(Error::TooLong),
+    }
+}
+
+/// Runs code that recurses `depth` levels without checking the stack itself.
+pub(crate) fn with_room_for<T>(depth: usize, run: impl FnOnce() -> T) -> T {
+    let needed = HEADROOM + depth * BYTES_PER_LEVEL;
+    stacker::maybe_grow(needed, needed + (1 << 20), run)
+}
+
+/// Runs one level of a recursive walk, on a new piece of stack if this one is nearly used up.
+///
+/// `run` must not call into Python, which checks that it is on its thread's own stack.
+#[inline]
+pub fn deeper<T>(run: impl FnOnce() -> T) -> T {
+    stacker::maybe_grow(HEADROOM / 2, 2 << 20, run)
+}

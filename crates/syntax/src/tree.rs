@@ -1,0 +1,207 @@
+//! The packed tree: what is kept of a definition, in the exact shape of Python's `ast`.
+
+use livescope_anno::{Id, NodeId, Table};
+use rustpython_ast::Ast;
+
+use crate::layout::{Field, FieldType};
+use crate::{Constant, Kind, Symbol, Symbols, generated, limits};
+
+/// One field's value. By the field's type it is a node, a symbol, a tag, a number or a constant's
+/// index; for a list, the place in `slots` of its length, which its items follow.
+pub(crate) type Slot = u32;
+
+/// An optional field with no value.
+pub(crate) const ABSENT: Slot = i32::MIN as Slot;
+
+/// A place in a file, counted as `ast` does.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Position {
+    /// From 1; 0 on a node that has no position.
+    pub line: u32,
+    /// UTF-8 bytes, from 0.
+    pub column: u32,
+}
+
+#[derive(Clone, Debug)]
+pub(crate) struct Node {
+    pub kind: Kind,
+    pub first_slot: u32,
+    pub start: Position,
+    pub end: Position,
+}
+
+/// How the positions in a tree compare with those that CPython gives.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) enum Positions {
+    #[default]
+    Exact,
+    /// Those of an f-string's own parts differ between versions. Names are in the right place.
+    FStringPartsDiffer,
+    /// Python 3.11 also misplaces the names in an f-string that spans lines.
+    FStringNamesDiffer,
+}
+
+/// What a node does, if it is one of the three that qualified names are made of.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Access {
+    /// `name`
+    Name(Symbol),
+    /// `base.name`
+    Attribute(NodeId, Symbol),
+    /// `base[key]`
+    Item(NodeId, NodeId),
+}
+
+/// A syntax tree whose nodes are numbered, parents first.
+///
+/// It is a few flat arrays, so it is small and can be cloned and dropped at any depth. Passes read
+/// it as a `rustpython-ast` tree through [`Tree::with_ast`].
+#[derive(Clone, Debug)]
+pub struct Tree {
+    pub(crate) nodes: Table<NodeId, Node>,
+    pub(crate) slots: Vec<Slot>,
+    pub(crate) symbols: Symbols,
+    pub(crate) constants: Vec<Constant>,
+    pub(crate) depth: usize,
+    pub(crate) positions: Positions,
+}
+
+impl Tree {
+    /// The first node.
+    pub fn root(&self) -> NodeId {
+        NodeId::from_index(0)
+    }
+
+    /// Every node, parents first.
+    pub fn nodes(&self) -> impl DoubleEndedIterator<Item = NodeId> + ExactSizeIterator + use<> {
+        self.nodes.ids()
+    }
+
+    /// The node's class.
+    pub fn kind(&self, node: NodeId) -> Kind {
+        self.nodes[node].kind
+    }
+
+    /// Where the node starts.
+    pub fn start(&self, node: NodeId) -> Position {
+        self.nodes[node].start
+    }
+
+    /// The place just after the node.
+    pub fn end(&self, node: NodeId) -> Position {
+        self.nodes[node].end
+    }
+
+    /// The tree's identifiers.
+    pub fn symbols(&self) -> &Symbols {
+        &self.symbols
+    }
+
+    /// The node's first identifier, such as the `id` of a `Name` or the `attr` of an `Attribute`.
+    pub fn identifier(&self, node: NodeId) -> Option<Symbol> {
+        let (_, slot) =
+            self.fields(node).find(|(field, _)| field.field_type == FieldType::Text && !field.is_list())?;
+        (slot != ABSENT).then(|| Symbol::from_index(slot as usize))
+    }
+
+    /// The parts of a `Name`, `Attribute` or `Subscript` node.
+    #[inline]
+    pub fn access(&self, node: NodeId) -> Option<Access> {
+        let symbol = |field| Symbol::from_index(self.slot(node, field) as usize);
+        match self.kind(node) {
+            Kind::Name => Some(Access::Name(symbol(0))),
+            Kind::Attribute => Some(Access::Attribute(self.child(node, 0), symbol(1))),
+            Kind::Subscript => Some(Access::Item(self.child(node, 0), self.child(node, 1))),
+            _ => None,
+        }
+    }
+
+    /// The exact value of a `Constant` node.
+    pub fn constant(&self, node: NodeId) -> Option<&Constant> {
+        (self.kind(node) == Kind::Constant).then(|| &self.constants[self.slot(node, 0) as usize])
+    }
+
+    /// The operand of `-operand`.
+    pub fn negated_operand(&self, node: NodeId) -> Option<NodeId> {
+        let is_minus =
+            self.kind(node) == Kind::UnaryOp && self.slot(node, 0) == rustpython_ast::UnaryOp::USub as Slot;
+        is_minus.then(|| self.child(node, 1))
+    }
+
+    /// The node's children, in the order of its fields.
+    pub fn children(&self, node: NodeId) -> impl Iterator<Item = NodeId> {
+        let slots = &self.slots[self.nodes[node].first_slot as usize..];
+        let fields = self.kind(node).layout().fields.iter().zip(slots);
+        fields
+            .filter(|(field, _)| matches!(field.field_type, FieldType::Node(_)))
+            .flat_map(
+                |(field, slot)| if field.is_list() { self.list(*slot) } else { std::slice::from_ref(slot) },
+            )
+            .filter(|&&slot| slot != ABSENT)
+            .map(|&slot| NodeId::from_index(slot as usize))
+    }
+
+    /// Calls `read` with the tree as `rustpython-ast` nodes, whose `range` is their id.
+    ///
+    /// Syntax that `rustpython-ast` lacks appears as the nearest form with the same reads and
+    /// bindings; [`Tree::kind`] and [`Tree::constant`] still tell the truth. `read` may run on a
+    /// stack of its own, so it must not call into Python.
+    pub fn with_ast<T>(&self, read: impl FnOnce(&Ast<NodeId>) -> T) -> T {
+        limits::with_room_for(self.depth, || read(&generated::build::root(self)))
+    }
+
+    pub(crate) fn with_capacity(nodes: usize) -> Self {
+        Self {
+            nodes: Table::with_capacity(nodes),
+            slots: Vec::with_capacity(nodes * 3),
+            symbols: Symbols::with_capacity((nodes / 5).min(100)),
+            constants: Vec::new(),
+            depth: 0,
+            positions: Positions::Exact,
+        }
+    }
+
+    /// Adds a node whose fields are yet to be set, and gives the place of the first.
+    pub(crate) fn add_node(&mut self, kind: Kind, start: Position, end: Position) -> (NodeId, usize) {
+        let first = self.slots.len();
+        // The parser leaves the fields that it lacks unset: they are optional nodes, or flags that are off.
+        let unset = |field: &Field| if field.field_type == FieldType::Int { 0 } else { ABSENT };
+        self.slots.extend(kind.layout().fields.iter().map(unset));
+        (self.nodes.push(Node { kind, first_slot: first as u32, start, end }), first)
+    }
+
+    /// Adds a list whose items are yet to be set. They follow the slot that is returned.
+    pub(crate) fn add_list(&mut self, len: usize) -> Slot {
+        let head = self.slots.len();
+        self.slots.push(len as Slot);
+        self.slots.resize(head + 1 + len, ABSENT);
+        head as Slot
+    }
+
+    pub(crate) fn add_constant(&mut self, constant: Constant) -> Slot {
+        self.constants.push(constant);
+        self.constants.len() as Slot - 1
+    }
+
+    pub(crate) fn shrink_to_fit(&mut self) {
+        self.nodes.shrink_to_fit();
+        self.slots.shrink_to_fit();
+    }
+
+    pub(crate) fn slot(&self, node: NodeId, field: usize) -> Slot {
+        self.slots[self.nodes[node].first_slot as usize + field]
+    }
+
+    pub(crate) fn child(&self, node: NodeId, field: usize) -> NodeId {
+        NodeId::from_index(self.slot(node, field) as usize)
+    }
+
+    pub(crate) fn list(&self, head: Slot) -> &[Slot] {
+        &self.slots[head as usize + 1..][..self.slots[head as usize] as usize]
+    }
+
+    pub(crate) fn fields(&self, node: NodeId) -> impl Iterator<Item = (&'static Field, Slot)> {
+        let slots = &self.slots[self.nodes[node].first_slot as usize..];
+        self.kind(node).layout().fields.iter().zip(slots.iter().copied())
+    }
+}
