@@ -1,5 +1,8 @@
 //! The extension module. It only adapts: the work is done in the other crates.
 
+mod anno;
+mod qual_names;
+
 use livescope::syntax::cpython::Exception;
 use pyo3::prelude::*;
 
@@ -18,7 +21,8 @@ mod errors {
 type Register = fn(&Bound<'_, PyModule>) -> PyResult<()>;
 
 /// Each becomes `livescope._native.<name>`, which a thin Python file re-exports.
-const SUBMODULES: &[(&str, Register)] = &[("errors", errors::register)];
+const SUBMODULES: &[(&str, Register)] =
+    &[("anno", anno::register), ("errors", errors::register), ("qual_names", qual_names::register)];
 
 #[pymodule(gil_used = false)]
 fn _native(module: &Bound<'_, PyModule>) -> PyResult<()> {

@@ -22,7 +22,17 @@ pub type Objects<'py> = Table<NodeId, Bound<'py, PyAny>>;
 /// A malformed tree or an unknown class is a `TypeError` or a `ValueError` that names the field; a
 /// cyclic or too deep one is `LimitExceeded`.
 pub fn from_ast<'py>(root: &Bound<'py, PyAny>) -> PyResult<(Tree, Objects<'py>)> {
+    read(root, true)
+}
+
+/// As [`from_ast`], but every `ctx` counts as `Load`, whatever it holds.
+pub fn from_ast_without_contexts<'py>(root: &Bound<'py, PyAny>) -> PyResult<(Tree, Objects<'py>)> {
+    read(root, false)
+}
+
+fn read<'py>(root: &Bound<'py, PyAny>, reads_contexts: bool) -> PyResult<(Tree, Objects<'py>)> {
     let mut reader = Reader {
+        reads_contexts,
         classes: Classes::get(root.py())?,
         tree: Tree::with_capacity(128),
         objects: Table::new(),
@@ -57,6 +67,7 @@ struct Child<'py> {
 }
 
 struct Reader<'py> {
+    reads_contexts: bool,
     classes: &'static Classes,
     tree: Tree,
     objects: Objects<'py>,
@@ -77,7 +88,8 @@ impl<'py> Reader<'py> {
 
         let already_pending = self.pending.len();
         for (index, (field, name)) in class.layout.fields.iter().zip(&class.field_names).enumerate() {
-            let value = name.as_ref().map(|name| object.getattr_opt(name)).transpose()?.flatten();
+            let name = name.as_ref().filter(|_| self.reads_contexts || field.name != "ctx");
+            let value = name.map(|name| object.getattr_opt(name)).transpose()?.flatten();
             self.field(Place(class.layout.kind, field), value, first + index, depth + 1)?;
         }
         self.pending[already_pending..].reverse();
