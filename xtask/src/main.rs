@@ -1,14 +1,23 @@
 //! The project's own tasks: `cargo xtask --help`.
 
 mod codegen;
+mod lint;
+mod project;
+mod python;
+mod test;
+
+use std::process::ExitCode;
 
 use anyhow::Result;
 use clap::Parser;
-use xshell::Shell;
 
 #[derive(Parser)]
 #[command(bin_name = "cargo xtask")]
 enum Task {
+    /// Run every test: Rust, doctests, generated code, stubs, Python and the manual's examples
+    Test(test::Options),
+    /// Run rustfmt, clippy, rustdoc, ruff and mypy
+    Lint(python::PythonOption),
     /// Generate the tree walker and the `ast` bridge from the schema
     Codegen {
         /// Write nothing, and fail if a generated file is out of date
@@ -17,10 +26,16 @@ enum Task {
     },
 }
 
-fn main() -> Result<()> {
-    let shell = Shell::new()?;
-    shell.change_dir(concat!(env!("CARGO_MANIFEST_DIR"), "/.."));
-    match Task::parse() {
-        Task::Codegen { check } => codegen::run(&shell, check),
+fn run(task: Task) -> Result<()> {
+    match task {
+        Task::Test(options) => test::run(&options),
+        Task::Lint(python) => lint::run(&python),
+        Task::Codegen { check } => codegen::run(&project::shell()?, check),
     }
+}
+
+fn main() -> ExitCode {
+    let Err(error) = run(Task::parse()) else { return ExitCode::SUCCESS };
+    eprintln!("error: {error:#}");
+    ExitCode::FAILURE
 }
