@@ -1,0 +1,108 @@
+//! BLAKE3 digests, and the encoding that is fed to them.
+
+use std::fmt;
+
+/// It changes whenever the encoding, or what it covers, does.
+pub(crate) const PREFIX: &str = "ls1-";
+
+/// A BLAKE3 digest. It prints as 64 hex digits.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct Digest([u8; 32]);
+
+impl Digest {
+    pub(crate) fn from_hex(text: &str) -> Option<Self> {
+        blake3::Hash::from_hex(text).ok().map(|hash| Self(hash.into()))
+    }
+}
+
+impl fmt::Display for Digest {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        formatter.pad(&blake3::Hash::from(self.0).to_hex())
+    }
+}
+
+/// The cache key of a function. It prints as `ls1-` and 64 hex digits.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct Fingerprint(pub(crate) Digest);
+
+impl fmt::Display for Fingerprint {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(formatter, "{PREFIX}{}", self.0)
+    }
+}
+
+/// Enough for BLAKE3 to hash several chunks side by side.
+const BLOCK: usize = 1 << 16;
+
+/// Hashes a sequence of fields. No two sequences give the same bytes.
+#[derive(Default)]
+pub(crate) struct Encoder {
+    pending: Vec<u8>,
+    hasher: Option<Box<blake3::Hasher>>,
+}
+
+impl Encoder {
+    /// A tag, the length of the content and the content.
+    pub fn field(&mut self, tag: u8, content: &[u8]) {
+        self.open(tag, content.len());
+        self.content(content);
+    }
+
+    /// Starts a field whose content comes in pieces.
+    pub fn open(&mut self, tag: u8, length: usize) {
+        self.pending.push(tag);
+        let mut rest = length;
+        while rest >= 0x80 {
+            self.pending.push(rest as u8 | 0x80);
+            rest >>= 7;
+        }
+        self.pending.push(rest as u8);
+    }
+
+    pub fn content(&mut self, piece: &[u8]) {
+        if self.pending.len() + piece.len() < BLOCK {
+            return self.pending.extend_from_slice(piece);
+        }
+        self.hasher.get_or_insert_default().update(&self.pending).update(piece);
+        self.pending.clear();
+    }
+
+    pub fn text(&mut self, text: &str) {
+        self.field(b's', text.as_bytes());
+    }
+
+    pub fn number(&mut self, number: usize) {
+        self.field(b'#', &(number as u64).to_le_bytes());
+    }
+
+    pub fn digest(&mut self, digest: Digest) {
+        self.field(b'd', &digest.0);
+    }
+
+    /// The digest of the fields so far. The encoder starts afresh.
+    pub fn finish(&mut self) -> Digest {
+        let hash = match self.hasher.take() {
+            Some(mut hasher) => hasher.update(&self.pending).finalize(),
+            None => blake3::hash(&self.pending),
+        };
+        self.pending.clear();
+        Digest(hash.into())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn fields_are_hashed_as_documented() {
+        let long = vec![7; 3 * BLOCK];
+        let mut encoder = Encoder::default();
+        encoder.text("ab");
+        encoder.field(b'b', &long);
+        encoder.field(b'@', &[]);
+        let expected = [b"s\x02ab", &b"b\x80\x80\x0c"[..], &long, b"@\0"].concat();
+        assert_eq!(encoder.finish(), Digest(blake3::hash(&expected).into()));
+        assert_eq!(encoder.finish(), Digest(blake3::hash(b"").into()));
+    }
+}

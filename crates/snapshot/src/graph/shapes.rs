@@ -1,0 +1,49 @@
+//! A digest for every node at once, whatever the order in which the nodes were found.
+
+use super::components::for_each_component;
+use super::{Graph, Node};
+use crate::Digest;
+use crate::digest::Encoder;
+
+/// How far around itself a node on a cycle looks. A fixed number keeps the cost linear.
+const ROUNDS: usize = 4;
+
+impl Graph {
+    /// For each node, a digest of all that it reaches through the nodes that `enters` accepts.
+    ///
+    /// Every label reached counts. Sharing does not, and two cycles of the same nodes may be confused,
+    /// so these digests explain and sort but are never a cache key.
+    pub fn shapes(&self, enters: impl Fn(&Node) -> bool) -> Vec<Digest> {
+        let enters = &enters;
+        let successors =
+            |id| self.node(id).edges.iter().copied().filter(move |&next| enters(self.node(next)));
+        let mut shapes = vec![Digest::default(); self.nodes.len()];
+        let (mut encoder, mut parts, mut round) = (Encoder::default(), Vec::new(), Vec::new());
+        for_each_component(self.nodes.len(), successors, |members| {
+            for _ in 0..members.len().min(ROUNDS) {
+                round.clear();
+                for &member in members {
+                    parts.extend(successors(member).map(|next| shapes[next as usize]));
+                    if self.node(member).is_unordered {
+                        parts.sort_unstable();
+                    }
+                    encoder.digest(self.node(member).label);
+                    parts.drain(..).for_each(|part| encoder.digest(part));
+                    round.push(encoder.finish());
+                }
+                members.iter().zip(&round).for_each(|(&member, &shape)| shapes[member as usize] = shape);
+            }
+            if members.len() > 1 {
+                round.sort_unstable();
+                round.iter().for_each(|&shape| encoder.digest(shape));
+                let whole = encoder.finish();
+                for &member in members {
+                    encoder.digest(shapes[member as usize]);
+                    encoder.digest(whole);
+                    shapes[member as usize] = encoder.finish();
+                }
+            }
+        });
+        shapes
+    }
+}
