@@ -1,0 +1,62 @@
+//! The text of a function or lambda.
+
+use std::borrow::Cow;
+
+use livescope_syntax::text::{Definition, Lambda, SourceText};
+use pyo3::intern;
+use pyo3::prelude::*;
+use pyo3::types::{PyFunction, PyString};
+
+use super::evidence::Evidence;
+use super::origin::Origin;
+use crate::cpython::bytecode::{Code, Op};
+
+/// The text that this very function was compiled from. Wrappers are not followed.
+///
+/// The error is `SourceChanged` if its file has been edited, `SourceUnavailable` if there is no such text,
+/// or `LimitExceeded`.
+pub fn function_source(function: &Bound<'_, PyFunction>) -> PyResult<Definition> {
+    let py = function.py();
+    let code = Code::of(&function.getattr(intern!(py, "__code__"))?)?;
+    let globals = function.getattr(intern!(py, "__globals__"))?.cast_into().ok();
+    Origin::of_code(&code.object, globals)?.search(|| describe(&code), |evidence| cut(&code, evidence))
+}
+
+pub(super) fn describe(code: &Code<'_>) -> String {
+    let name = code.object.getattr("co_qualname").map(|name| name.to_string()).unwrap_or_default();
+    format!("'{name}' (line {})", code.first_line)
+}
+
+/// The definition of `code`, if the evidence supports it.
+pub(super) fn cut<'py>(code: &Code<'py>, evidence: &Evidence<'_, 'py>) -> PyResult<Option<Definition>> {
+    let py = code.object.py();
+    let text = &evidence.document.text;
+    if code.object.getattr(intern!(py, "co_name"))?.cast::<PyString>()? == "<lambda>" {
+        let Some(lambda) = find_lambda(code, text) else { return Ok(None) };
+        return Ok(evidence.supports(code, "<lambda>", &lambda.range())?.then(|| text.cut_lambda(lambda)));
+    }
+    let Some(block) = text.block_at(code.first_line) else { return Ok(None) };
+    let name = normalised(py, block.name())?;
+    Ok(evidence.supports(code, &name, &block.range())?.then(|| text.cut_block(&block)))
+}
+
+/// An identifier as the compiler reads it.
+pub(super) fn normalised<'a>(py: Python<'_>, name: &'a str) -> PyResult<Cow<'a, str>> {
+    if name.is_ascii() {
+        return Ok(name.into());
+    }
+    Ok(py.import("unicodedata")?.call_method1("normalize", ("NFKC", name))?.extract::<String>()?.into())
+}
+
+/// The innermost lambda whose body has the code's instructions.
+fn find_lambda<'a>(code: &Code<'_>, text: &'a SourceText) -> Option<&'a Lambda> {
+    let candidates = text.lambdas_at(code.first_line);
+    if let [only] = candidates {
+        return Some(only);
+    }
+    let spans = || code.instructions().filter(|it| it.op != Op::Frame).filter_map(|it| it.span);
+    let (start, end) = (spans().map(|span| span.start).min()?, spans().map(|span| span.end).max()?);
+    let (start, end) = (text.offset(start.0, start.1)?, text.offset(end.0, end.1)?);
+    let before = candidates.partition_point(|lambda| lambda.range().start < start);
+    candidates[..before].iter().rfind(|lambda| lambda.body().start <= start && end <= lambda.body().end)
+}
