@@ -48,6 +48,11 @@ impl Field {
 }
 
 impl Kind {
+    /// Whether this is a kind of `ast.stmt`.
+    pub fn is_statement(self) -> bool {
+        self.layout().family == "stmt"
+    }
+
     pub(crate) fn layout(self) -> &'static Layout {
         &LAYOUTS[self as usize]
     }

@@ -34,6 +34,10 @@ impl<'a> Mender<'a> {
                 let is_replaced =
                     !value.is_ascii() && memchr::memmem::find(value, "\u{fffd}".as_bytes()).is_some();
                 refuse_if(is_replaced && written().contains('\\'), "a lone surrogate")?;
+                if tree.slot(node, 1) != ABSENT && !written().starts_with('u') {
+                    // CPython records the prefix `u`, but not `U`.
+                    tree.slots[tree.nodes[node].first_slot as usize + 1] = ABSENT;
+                }
             }
             Kind::Subscript => {
                 refuse_if(tree.kind(tree.child(node, 1)) == Kind::Starred, "a starred subscript")?

@@ -130,10 +130,23 @@ impl Tree {
 
     /// The node's children, in the order of its fields.
     pub fn children(&self, node: NodeId) -> impl Iterator<Item = NodeId> {
+        self.children_where(node, |_| true)
+    }
+
+    /// The node's children in the field that `ast` calls `name`. There are none if it has no such field.
+    pub fn children_in(&self, node: NodeId, name: &str) -> impl Iterator<Item = NodeId> {
+        self.children_where(node, move |field| field.name == name)
+    }
+
+    fn children_where(
+        &self,
+        node: NodeId,
+        is_wanted: impl Fn(&Field) -> bool,
+    ) -> impl Iterator<Item = NodeId> {
         let slots = &self.slots[self.nodes[node].first_slot as usize..];
         let fields = self.kind(node).layout().fields.iter().zip(slots);
         fields
-            .filter(|(field, _)| matches!(field.field_type, FieldType::Node(_)))
+            .filter(move |(field, _)| matches!(field.field_type, FieldType::Node(_)) && is_wanted(field))
             .flat_map(
                 |(field, slot)| if field.is_list() { self.list(*slot) } else { std::slice::from_ref(slot) },
             )

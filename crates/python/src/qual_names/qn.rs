@@ -92,7 +92,9 @@ impl PyQualName {
             (None, Some(key)) => qual_name(base, "for subscript QNs, base must be a QN")?
                 .item(qual_name(key, "subscript must be a QN")?),
             _ => {
-                return Err(PyValueError::new_err("a QN can only be either an attr or a subscript, not both"));
+                return Err(PyValueError::new_err(
+                    "a QN can only be either an attr or a subscript, not both",
+                ));
             }
         }))
     }

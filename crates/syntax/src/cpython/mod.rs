@@ -11,5 +11,5 @@ mod to_ast;
 pub use deep_stack::with_deep_stack;
 pub use exceptions::Exception;
 pub use from_ast::{Objects, from_ast, from_ast_without_contexts};
-pub use parse::{parse_definition, parse_expression, with_exact_positions};
+pub use parse::{parse_definition, parse_expression, parse_module, with_exact_positions};
 pub use to_ast::to_ast;

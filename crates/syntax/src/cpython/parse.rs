@@ -9,7 +9,7 @@ use pyo3::types::PyTuple;
 
 use super::{Exception, from_ast, with_deep_stack};
 use crate::snippet::{Frame, Snippet};
-use crate::text::Definition;
+use crate::text::{Definition, nesting_bound};
 use crate::tree::Positions;
 use crate::{Error, Tree, limits};
 
@@ -31,6 +31,11 @@ pub fn parse_definition(py: Python<'_>, definition: &Definition) -> PyResult<Tre
 /// Parses one expression, which is the root, with the positions that `ast.parse` gives.
 pub fn parse_expression(py: Python<'_>, text: &str) -> PyResult<Tree> {
     parse(py, &Snippet::whole(text.trim(), Frame::Expression), Positions::Exact)
+}
+
+/// Parses a whole module with the interpreter's own parser, so that a `SyntaxError` is Python's.
+pub fn parse_module(py: Python<'_>, text: &str) -> PyResult<Tree> {
+    parse_with_interpreter(py, &Snippet::whole(text, Frame::Module))
 }
 
 /// The tree of `definition`, numbered as `tree` is, with every position as `ast.parse` gives it.
@@ -66,8 +71,8 @@ fn limit_exceeded(py: Python<'_>, error: &Error) -> PyErr {
 }
 
 fn parse_with_interpreter(py: Python<'_>, snippet: &Snippet<'_>) -> PyResult<Tree> {
-    let depth_bound = limits::check_text(&snippet.text).map_err(|error| limit_exceeded(py, &error))?;
-    let needed = (128 << 10) + depth_bound.min(PARSER_LEVELS) * PARSER_BYTES_PER_LEVEL;
+    limits::check_text(&snippet.text).map_err(|error| limit_exceeded(py, &error))?;
+    let needed = (128 << 10) + nesting_bound(&snippet.text).min(PARSER_LEVELS) * PARSER_BYTES_PER_LEVEL;
     let mut tree = with_deep_stack(py, needed, |py| Ok(from_ast(&root(snippet, compile(py, snippet)?)?)?.0))?;
     for id in tree.nodes() {
         let node = &mut tree.nodes[id];
@@ -83,7 +88,7 @@ fn compile<'py>(py: Python<'py>, snippet: &Snippet<'_>) -> PyResult<Bound<'py, P
     let mode = if snippet.is_expression() { "eval" } else { "exec" };
     let only_ast = py.import(intern!(py, "_ast"))?.getattr(intern!(py, "PyCF_ONLY_AST"))?;
     let compile = py.import(intern!(py, "builtins"))?.getattr(intern!(py, "compile"))?;
-    let parsed = without_warnings(py, || compile.call1((&*snippet.text, FILE_NAME, mode, only_ast, true)));
+    let parsed = without_warnings(py, || compile.call1((&*snippet.text, FILE_NAME, mode, only_ast, true, 0)));
     parsed.map_err(|error| {
         if error.is_instance_of::<PyRecursionError>(py) || error.is_instance_of::<PyMemoryError>(py) {
             Exception::LimitExceeded

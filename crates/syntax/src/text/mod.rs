@@ -12,6 +12,7 @@
 //! ```
 
 mod blocks;
+mod dedent;
 mod definition;
 mod lambdas;
 mod lines;

@@ -132,6 +132,10 @@ pub(super) fn template_end(text: &[u8], start: usize, quote: Quote) -> usize {
 }
 
 impl<'a> Tokens<'a> {
+    pub fn is_in_template(&self) -> bool {
+        !self.modes.is_empty()
+    }
+
     pub fn new(text: &'a [u8], dialect: Dialect) -> Self {
         Self { text, at: 0, dialect, brackets: 0, modes: SmallVec::new(), is_ambiguous: false }
     }
