@@ -1,1 +1,34 @@
 //! Scopes, reads and writes of Python code, and where a name may have been reassigned.
+//!
+//! ```
+//! use livescope_activity::Activity;
+//!
+//! let tree = livescope_syntax::parse_module("def f(a):\n    while a:\n        a = step(a)\n")?;
+//! let reads = Activity::of(&tree).into_reads(&tree);
+//! let found: Vec<_> = reads.iter().map(|(id, read)| (reads.qual_name(id).to_string(), read.reassigned)).collect();
+//! assert_eq!(found, [("a".into(), true), ("step".into(), false), ("a".into(), true)]);
+//! # Ok::<(), livescope_syntax::Error>(())
+//! ```
+
+mod access;
+mod activity;
+mod flow;
+mod from_accesses;
+mod from_chains;
+mod graph;
+mod mangle;
+mod mark_set;
+mod order;
+mod places;
+mod read;
+mod reads;
+mod scopes;
+mod walk;
+
+pub use access::{Access, Mode};
+pub use activity::{Activity, Facts};
+pub use from_chains::ReadsBuilder;
+pub use mangle::mangle;
+pub use read::{Import, Key, Origin, Read, ReadId, Step, Usage, Variable, VariableId};
+pub use reads::Reads;
+pub use scopes::{Scope, ScopeId, ScopeKind};

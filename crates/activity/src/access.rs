@@ -1,0 +1,103 @@
+//! One use of a variable, or of something reached from one.
+
+use livescope_anno::{NodeId, define_id};
+use livescope_qual_names::{LiteralId, NameId};
+use livescope_syntax::Symbol;
+
+use crate::scopes::SlotId;
+use crate::{ScopeId, Usage};
+
+define_id! {
+    /// An [`Access`]. They are numbered in the order of evaluation.
+    pub(crate) struct AccessId;
+}
+
+/// One use of a variable, or of an attribute or item reached from one.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Access {
+    /// The expression; for a name that has none, the `def`, `arg`, `alias`, handler or pattern.
+    pub node: NodeId,
+    /// The name as written. `table[f()]` has none, nor has the `__module__` that a class starts with.
+    pub name: Option<NameId>,
+    /// What is done with it.
+    pub mode: Mode,
+    /// The scope whose variable it means. For `:=` that is outside any comprehension.
+    pub scope: ScopeId,
+    /// Whether a store to this very place may come first. Stores to its prefixes do not count.
+    pub is_modified: bool,
+    pub(crate) target: Target,
+    pub(crate) usage: Usage,
+    /// The scope that runs it: the nearest one whose code runs at a time of its own.
+    pub(crate) frame: ScopeId,
+}
+
+/// What an [`Access`] does.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Mode {
+    /// `print(x)`; also the first half of `x += 1`
+    Read,
+    /// `x = 1`, `def x`, `import x`, `case x`
+    Store,
+    /// `del x`
+    Delete,
+    /// `x: int`
+    Annotate,
+    /// `def f(x)`
+    Parameter,
+    /// `global x`
+    Global,
+    /// `nonlocal x`
+    Nonlocal,
+}
+
+/// Identifiers are mangled here.
+#[derive(Clone, Copy, Debug)]
+pub(crate) enum Target {
+    /// `slot` is filled in once every scope is complete.
+    Variable {
+        name: Symbol,
+        slot: Option<SlotId>,
+        source: Source,
+    },
+    Attribute {
+        base: AccessId,
+        name: Symbol,
+    },
+    Item {
+        base: AccessId,
+        key: AccessKey,
+    },
+}
+
+#[derive(Clone, Copy, Debug)]
+pub(crate) enum AccessKey {
+    Literal(LiteralId),
+    Read(AccessId),
+    Computed,
+}
+
+/// What a store puts in a variable.
+#[derive(Clone, Copy, Debug)]
+pub(crate) enum Source {
+    Computed,
+    /// `x = a.b`
+    Alias(AccessId),
+    /// `x = a.b(...)`
+    Instance(AccessId),
+    Import(u32),
+}
+
+impl Access {
+    pub(crate) fn slot(&self) -> Option<SlotId> {
+        match self.target {
+            Target::Variable { slot, .. } => slot,
+            _ => None,
+        }
+    }
+
+    pub(crate) fn is_write(&self) -> bool {
+        matches!(self.mode, Mode::Store | Mode::Delete)
+    }
+}

@@ -1,0 +1,62 @@
+//! An order in which each access follows those that its value is made from.
+
+use livescope_anno::Table;
+
+use crate::Access;
+use crate::access::{AccessId, AccessKey, Source, Target};
+use crate::scopes::{Slot, SlotId};
+
+#[derive(Clone, Copy, PartialEq)]
+enum State {
+    Unseen,
+    Open,
+    Done,
+}
+
+/// A variable that is made from itself, as in `a = b; b = a`, loses its source.
+pub(crate) fn evaluation_order(
+    accesses: &Table<AccessId, Access>,
+    slots: &mut Table<SlotId, Slot>,
+) -> Vec<AccessId> {
+    let mut states = Table::filled(State::Unseen, accesses.len());
+    let (mut order, mut path) = (Vec::with_capacity(accesses.len()), Vec::new());
+    for start in accesses.ids() {
+        if states[start] == State::Unseen {
+            path.push(start);
+        }
+        while let Some(&current) = path.last() {
+            states[current] = State::Open;
+            match inputs(&accesses[current], slots)
+                .into_iter()
+                .flatten()
+                .find(|&input| states[input] != State::Done)
+            {
+                None => {
+                    states[current] = State::Done;
+                    order.extend(path.pop());
+                }
+                Some(input) if states[input] == State::Unseen => path.push(input),
+                Some(_) => {
+                    while let Some(part) = path.pop_if(|part| accesses[*part].slot().is_none()) {
+                        states[part] = State::Unseen;
+                    }
+                    if let Some(slot) = path.last().and_then(|&variable| accesses[variable].slot()) {
+                        slots[slot].source = Source::Computed;
+                    }
+                }
+            }
+        }
+    }
+    order
+}
+
+fn inputs(access: &Access, slots: &Table<SlotId, Slot>) -> [Option<AccessId>; 2] {
+    match access.target {
+        Target::Variable { slot, .. } => match slot.map(|slot| slots[slot].source) {
+            Some(Source::Alias(source) | Source::Instance(source)) => [Some(source), None],
+            _ => [None, None],
+        },
+        Target::Item { base, key: AccessKey::Read(key) } => [Some(base), Some(key)],
+        Target::Attribute { base, .. } | Target::Item { base, .. } => [Some(base), None],
+    }
+}
