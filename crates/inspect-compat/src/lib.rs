@@ -1,10 +1,12 @@
 //! Decorator-aware inspection of Python callables: argument specs, binding, source and bytecode.
 
+mod argspec;
 mod bind_message;
 #[cfg(feature = "python")]
 pub mod cpython;
 mod partial;
 mod signature;
 
+pub use argspec::{ArgSpec, ArgSpecError};
 pub use partial::Partial;
 pub use signature::{BindError, Binding, Signature};

@@ -2,6 +2,10 @@
 
 #[cfg(feature = "python")]
 pub mod cpython;
+mod layer;
 mod lookup;
+mod namespace;
 
+pub use layer::{Cells, Layer, Members, NameError};
 pub use lookup::{Evaluate, Lookup, UnknownEvaluate};
+pub use namespace::Namespace;

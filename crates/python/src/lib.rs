@@ -1,6 +1,11 @@
 //! The extension module. It only adapts: the work is done in the other crates.
 
 mod anno;
+mod cache;
+mod decorator;
+mod inspect;
+mod namespace;
+mod plain_object;
 mod qual_names;
 
 use livescope::syntax::cpython::Exception;
@@ -21,8 +26,15 @@ mod errors {
 type Register = fn(&Bound<'_, PyModule>) -> PyResult<()>;
 
 /// Each becomes `livescope._native.<name>`, which a thin Python file re-exports.
-const SUBMODULES: &[(&str, Register)] =
-    &[("anno", anno::register), ("errors", errors::register), ("qual_names", qual_names::register)];
+const SUBMODULES: &[(&str, Register)] = &[
+    ("anno", anno::register),
+    ("cache", cache::register),
+    ("decorator", decorator::register),
+    ("errors", errors::register),
+    ("inspect", inspect::register),
+    ("namespace", namespace::register),
+    ("qual_names", qual_names::register),
+];
 
 #[pymodule(gil_used = false)]
 fn _native(module: &Bound<'_, PyModule>) -> PyResult<()> {

@@ -1,8 +1,10 @@
 //! Maps keyed by Python objects.
 
+mod buckets;
 mod lock;
 mod weak_key;
 mod weak_map;
 
+pub use buckets::{Buckets, code_key, unbound_key};
 pub use lock::Lock;
 pub use weak_map::WeakMap;

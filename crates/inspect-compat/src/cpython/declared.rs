@@ -28,8 +28,13 @@ pub(super) fn declared<'py>(object: &Bound<'py, PyAny>) -> PyResult<Option<Decla
         own_attribute(object, intern!(py, "_tf_decorator"))?
     };
     let Some(decorator) = decorator else { return Ok(None) };
-    let target = field(&decorator, intern!(py, "_decorated_target"), intern!(py, "decorated_target"))?;
-    Ok(target.map(|target| Declared { decorator, target }))
+    Ok(stored_target(&decorator)?.map(|target| Declared { decorator, target }))
+}
+
+/// What a decorator object decorates.
+pub(super) fn stored_target<'py>(decorator: &Bound<'py, PyAny>) -> PyResult<Option<Bound<'py, PyAny>>> {
+    let py = decorator.py();
+    field(decorator, intern!(py, "_decorated_target"), intern!(py, "decorated_target"))
 }
 
 /// The argument spec that a decorator declares.

@@ -48,6 +48,18 @@ pub(super) fn keyword_defaults<'py>(function: &Bound<'py, PyFunction>) -> Option
     field!(function, func_kwdefaults, "__kwdefaults__")?.cast_into().ok()
 }
 
+/// The function's annotations. From 3.14 on, the first read evaluates them.
+#[inline]
+pub(super) fn annotations<'py>(function: &Bound<'py, PyFunction>) -> PyResult<Option<Bound<'py, PyDict>>> {
+    let is_annotated = field!(function, func_annotations, "__annotations__").is_some();
+    #[cfg(Py_3_14)]
+    let is_annotated = is_annotated || field!(function, func_annotate, "__annotate__").is_some();
+    // The field may hold a tuple, which the getter turns into a dictionary.
+    is_annotated
+        .then(|| Ok(function.getattr(intern!(function.py(), "__annotations__"))?.cast_into()?))
+        .transpose()
+}
+
 /// Whether anything may have been stored on the function. Most functions have no `__dict__` yet.
 #[inline]
 pub(super) fn may_have_attributes(function: &Bound<'_, PyFunction>) -> bool {

@@ -1,20 +1,29 @@
 //! What needs the interpreter: live callables, their source and their bytecode.
 
+mod argspecs;
+mod bind;
 mod builtin;
 mod bytecode;
 mod callee;
 mod chain;
 mod declared;
+mod decorator;
 mod function;
 mod held;
 mod layer;
 mod name;
 mod registry;
 mod source;
+mod spec;
+mod standard;
 mod stored;
 
+pub use argspecs::{argspec, call_args, full_argspec};
+pub use bind::bind;
 pub use bytecode::{Chain, CodeImport, CodeReads, read_bytecode};
 pub use callee::Callee;
+pub use decorator::{Unwrapped, attach_decorator, forwarding_target, initialise_decorator, rewrap};
 pub use layer::{Layer, LayerKind, peel};
 pub use registry::register_wrapper;
 pub use source::{class_source, function_source};
+pub use standard::{signature, signature_text};

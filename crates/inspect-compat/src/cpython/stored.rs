@@ -1,35 +1,12 @@
 //! Reading what an object stores, without running user code.
 
+pub(super) use livescope_namespace::cpython::class_member;
 use pyo3::exceptions::PyAttributeError;
 use pyo3::ffi;
 use pyo3::prelude::*;
 use pyo3::types::{PyDict, PyFunction, PyString, PyType};
 
 use super::function;
-
-unsafe extern "C" {
-    #[cfg(not(Py_3_13))]
-    fn _PyType_Lookup(class: *mut ffi::PyTypeObject, name: *mut ffi::PyObject) -> *mut ffi::PyObject;
-    #[cfg(Py_3_13)]
-    fn _PyType_LookupRef(class: *mut ffi::PyTypeObject, name: *mut ffi::PyObject) -> *mut ffi::PyObject;
-}
-
-/// What the class or a base holds under `name`, unbound.
-pub(super) fn class_member<'py>(
-    class: &Bound<'py, PyType>,
-    name: &Bound<'py, PyString>,
-) -> Option<Bound<'py, PyAny>> {
-    // SAFETY: both are live. The call sets no error, and gives null or a borrowed reference.
-    #[cfg(not(Py_3_13))]
-    return unsafe {
-        Bound::from_borrowed_ptr_or_opt(class.py(), _PyType_Lookup(class.as_type_ptr(), name.as_ptr()))
-    };
-    // SAFETY: both are live. The call sets no error, and gives null or a new reference.
-    #[cfg(Py_3_13)]
-    return unsafe {
-        Bound::from_owned_ptr_or_opt(class.py(), _PyType_LookupRef(class.as_type_ptr(), name.as_ptr()))
-    };
-}
 
 /// What the object itself holds under `name`, in a slot or its `__dict__`. A class holds nothing.
 pub(super) fn own_attribute<'py>(

@@ -1,12 +1,13 @@
-//! Reading attributes and items of live objects.
+//! Reading attributes, items and namespaces of live objects.
 //!
-//! Nothing here calls a user's `__repr__`, `__eq__`, `__hash__` or `__bool__`. The outer `Err` of a look-up
-//! is a `BaseException` that is no `Exception`, such as `KeyboardInterrupt`.
+//! [`attribute()`] and [`item()`] never call a user's `__repr__`, `__eq__`, `__hash__` or `__bool__`. Their
+//! outer `Err` is a `BaseException` that is no `Exception`, such as `KeyboardInterrupt`.
 
 mod attribute;
 mod class;
 mod descriptor;
 mod item;
+mod layers;
 
 use pyo3::exceptions::{PyAttributeError, PyException};
 use pyo3::prelude::*;
@@ -14,6 +15,7 @@ use pyo3::prelude::*;
 pub use attribute::{attribute, instance_attribute_of_class, name_of};
 pub use class::class_member;
 pub use item::item;
+pub use layers::{Attributes, CellMapping, closure_namespace, member_namespace, module_namespace};
 
 use crate::Lookup;
 

@@ -1,0 +1,105 @@
+//! The two-level cache for keys that Python owns.
+
+use std::sync::Arc;
+
+use pyo3::exceptions::PyTypeError;
+use pyo3::prelude::*;
+use pyo3::types::{PyDict, PyFunction};
+use pyo3::{PyTraverseError, PyVisit, ffi, intern};
+
+use super::lock::Lock;
+use super::weak_key::{PyWeakKey, address};
+use crate::identity_map::IdentityMap;
+
+unsafe extern "C" {
+    static mut PyMethod_Type: ffi::PyTypeObject;
+}
+
+/// A Python dictionary for each key. Keys are held weakly and compared by identity.
+pub struct Buckets(Arc<Lock<IdentityMap<PyWeakKey, Py<PyDict>>>>);
+
+impl Buckets {
+    /// Whether there is a value under both keys. It makes no bucket.
+    ///
+    /// It is a `TypeError` if `key` cannot be weakly referenced.
+    #[inline]
+    pub fn has(&self, key: &Bound<'_, PyAny>, subkey: &Bound<'_, PyAny>) -> PyResult<bool> {
+        match self.existing(key) {
+            Some(bucket) => bucket.contains(subkey),
+            // SAFETY: the class of a live object is live.
+            None if unsafe { ffi::PyType_SUPPORTS_WEAKREFS(key.get_type_ptr()) } != 0 => Ok(false),
+            None => Err(PyTypeError::new_err(format!(
+                "cannot create weak reference to '{}' object",
+                key.get_type().name()?
+            ))),
+        }
+    }
+
+    /// The bucket of `key`, made empty if there was none.
+    ///
+    /// It is a `TypeError` if `key` cannot be weakly referenced.
+    #[inline]
+    pub fn bucket<'py>(&self, key: &Bound<'py, PyAny>) -> PyResult<Bound<'py, PyDict>> {
+        self.existing(key).map_or_else(|| self.create(key), Ok)
+    }
+
+    /// How many keys have a bucket.
+    pub fn count(&self, py: Python<'_>) -> usize {
+        self.0.with(py, |buckets| buckets.held())
+    }
+
+    /// Shows the buckets to the collector.
+    pub fn traverse(&self, visit: PyVisit<'_>) -> Result<(), PyTraverseError> {
+        self.0.traverse(visit, |buckets, visit| buckets.values().try_for_each(|bucket| visit.call(bucket)))
+    }
+
+    #[inline]
+    fn existing<'py>(&self, key: &Bound<'py, PyAny>) -> Option<Bound<'py, PyDict>> {
+        self.0.with(key.py(), |buckets| buckets.get(address(key)).map(|bucket| bucket.bind(key.py()).clone()))
+    }
+
+    #[cold]
+    fn create<'py>(&self, key: &Bound<'py, PyAny>) -> PyResult<Bound<'py, PyDict>> {
+        let (py, table) = (key.py(), Arc::downgrade(&self.0));
+        let weak = PyWeakKey::new(key, move |py, address| {
+            drop(table.upgrade().and_then(|table| table.with(py, |buckets| buckets.remove_if_dead(address))));
+        })?;
+        let fresh = PyDict::new(py).unbind();
+        let (standing, _unused) = self.0.with(py, |buckets| match buckets.get(address(key)) {
+            Some(first) => (first.clone_ref(py), Some((weak, fresh))),
+            None => (fresh.clone_ref(py), buckets.insert(address(key), weak, fresh)),
+        });
+        Ok(standing.into_bound(py))
+    }
+}
+
+impl Default for Buckets {
+    fn default() -> Self {
+        Self(Arc::new(Lock::new(IdentityMap::new())))
+    }
+}
+
+/// The key under which all functions with one body meet: `entity.__code__`, or else the entity.
+#[inline]
+pub fn code_key<'py>(entity: &Bound<'py, PyAny>) -> PyResult<Bound<'py, PyAny>> {
+    if cfg!(not(Py_GIL_DISABLED)) && entity.is_instance_of::<PyFunction>() {
+        // SAFETY: it is a live function, which owns its code, and the GIL keeps that from being replaced.
+        return Ok(unsafe {
+            Bound::from_borrowed_ptr(
+                entity.py(),
+                (*entity.as_ptr().cast::<ffi::PyFunctionObject>()).func_code,
+            )
+        });
+    }
+    Ok(entity.getattr_opt(intern!(entity.py(), "__code__"))?.unwrap_or_else(|| entity.clone()))
+}
+
+/// The key under which a method meets itself for every receiver: its function, or else the entity.
+#[inline]
+pub fn unbound_key<'py>(entity: &Bound<'py, PyAny>) -> PyResult<Bound<'py, PyAny>> {
+    if entity.get_type_ptr() == &raw mut PyMethod_Type {
+        entity.getattr(intern!(entity.py(), "__func__"))
+    } else {
+        Ok(entity.clone())
+    }
+}

@@ -1,0 +1,234 @@
+//! The parameters that a real call would see.
+
+use pyo3::exceptions::PyTypeError;
+use pyo3::intern;
+use pyo3::prelude::*;
+use pyo3::types::{IntoPyDict, PyDict, PyFunction, PyTuple, PyType};
+use smallvec::SmallVec;
+
+use super::builtin::{method_parts, partial_arguments};
+use super::chain::ChainGuard;
+use super::decorator::{decorator_of, spec_of};
+use super::function::{self, Parameters};
+use super::layer::{Layer, LayerKind, peel, peel_call};
+use super::name::Name;
+use super::spec::Spec;
+use super::standard::bind_by_signature;
+use super::stored::{class_member, class_name};
+use crate::{Partial, Signature};
+
+type Object<'py> = Bound<'py, PyAny>;
+type Keyword<'py> = (Name<'py>, Object<'py>);
+
+/// The parameters that `callable(*args, **keywords)` would see, or the `TypeError` that it would raise.
+///
+/// It goes through methods, partials, callable instances and declared decorators, and stops at the first
+/// declared argument spec or undeclared function. A class gives the parameters of its `__init__`, less
+/// the instance, or else of its `__new__`. A builtin that advertises no signature is a `ValueError`.
+#[inline]
+pub fn bind<'py>(
+    callable: &Bound<'py, PyAny>,
+    args: &[Bound<'py, PyAny>],
+    keywords: Option<&Bound<'py, PyDict>>,
+) -> PyResult<Bound<'py, PyDict>> {
+    let mut named: SmallVec<[Keyword<'py>; 4]> = SmallVec::new();
+    for (name, value) in keywords.into_iter().flatten() {
+        named.push((Name(name), value));
+    }
+    match callable.cast::<PyFunction>() {
+        Ok(function) if !function::may_have_attributes(function) => bind_function(function, args, &named),
+        _ => Call { args: args.to_vec(), keywords: named.into_vec() }.bind(callable, true),
+    }
+}
+
+#[inline]
+fn bind_function<'py>(
+    function: &Bound<'py, PyFunction>,
+    args: &[Object<'py>],
+    keywords: &[Keyword<'py>],
+) -> PyResult<Bound<'py, PyDict>> {
+    let parameters = Parameters::of(function)?;
+    let signature = parameters.signature();
+    let default = |index: usize| match index.checked_sub(signature.positional.len()) {
+        Some(index) => {
+            function::keyword_defaults(function)?.get_item(&signature.keyword_only[index].0).ok()?
+        }
+        None => default_at(function::defaults(function)?.as_slice(), signature.positional.len(), index),
+    };
+    fill(function, &signature, args, keywords, default)
+}
+
+/// Defaults belong to the last of `count` parameters.
+#[inline]
+fn default_at<'py>(defaults: &[Object<'py>], count: usize, index: usize) -> Option<Object<'py>> {
+    defaults.get((defaults.len() + index).checked_sub(count)?).cloned()
+}
+
+#[inline]
+fn fill<'py>(
+    callable: &Object<'py>,
+    signature: &Signature<'_, Name<'py>>,
+    args: &[Object<'py>],
+    keywords: &[Keyword<'py>],
+    default: impl FnMut(usize) -> Option<Object<'py>>,
+) -> PyResult<Bound<'py, PyDict>> {
+    let py = callable.py();
+    let keywords = keywords.iter().map(|(name, value)| (name, value.clone()));
+    let binding =
+        signature.bind(args.iter().cloned(), keywords, default).map_err(|error| refusal(callable, &error))?;
+    let filled = PyDict::new(py);
+    for (name, value) in signature.named().zip(binding.values()) {
+        filled.set_item(&name.0, value)?;
+    }
+    if let Some(name) = signature.varargs {
+        filled.set_item(&name.0, PyTuple::new(py, &binding.extra_positional)?)?;
+    }
+    if let Some(name) = signature.varkw {
+        let extra = binding.extra_keywords.iter().map(|(name, value)| (&name.0, value));
+        filled.set_item(&name.0, extra.into_py_dict(py)?)?;
+    }
+    Ok(filled)
+}
+
+#[cold]
+fn refusal(callable: &Object<'_>, fault: &dyn std::fmt::Display) -> PyErr {
+    let name = callable
+        .getattr("__qualname__")
+        .map_or_else(|_| class_name(&callable.get_type()), |it| Name(it).to_string());
+    PyTypeError::new_err(format!("{name}() {fault}"))
+}
+
+/// Arguments on their way through the layers of a callable.
+#[derive(Clone)]
+struct Call<'py> {
+    args: Vec<Object<'py>>,
+    keywords: Vec<Keyword<'py>>,
+}
+
+impl<'py> Call<'py> {
+    /// `may_construct` is false inside a constructor, which bounds the recursion.
+    fn bind(mut self, callable: &Object<'py>, may_construct: bool) -> PyResult<Bound<'py, PyDict>> {
+        let py = callable.py();
+        let (mut current, mut guard) = (callable.clone(), ChainGuard::default());
+        loop {
+            guard.step(&current)?;
+            // A method shows the decorator of its function, which comes after the receiver.
+            if let Some((function, receiver)) = method_parts(&current)? {
+                self.args.insert(0, receiver);
+                current = function;
+            } else if let Some(decorator) = decorator_of(&current)? {
+                if let Some(spec) = spec_of(&decorator)? {
+                    return self.bind_declared(&current, &Spec::declared(&spec)?);
+                }
+                current = decorator.getattr(intern!(py, "decorated_target"))?;
+            } else if let Ok(function) = current.cast::<PyFunction>() {
+                return bind_function(function, &self.args, &self.keywords);
+            } else if let Some(class) = current.cast::<PyType>().ok().filter(|_| may_construct) {
+                return self.construct(class);
+            } else if !current.is_callable() {
+                return Err(PyTypeError::new_err(format!(
+                    "'{}' object is not callable",
+                    class_name(&current.get_type())
+                )));
+            } else if let Some(layer) =
+                peel_call(&current)?.map_or_else(|| peel(&current), |layer| Ok(Some(layer)))?
+            {
+                current = self.enter(layer)?;
+            } else {
+                return self.bind_builtin(&current);
+            }
+        }
+    }
+
+    fn enter(&mut self, layer: Layer<'py>) -> PyResult<Object<'py>> {
+        match layer.kind {
+            LayerKind::Instance { receiver: Some(receiver) } => self.args.insert(0, receiver),
+            LayerKind::Partial { args, keywords } => {
+                let given = self.args.len();
+                let later = Partial {
+                    args: self.args.drain(..).map(Some).collect(),
+                    keywords: std::mem::take(&mut self.keywords),
+                };
+                let all = partial_arguments(&args, &keywords, |value| value)?.apply(later);
+                let unfilled = all.args.iter().filter(|arg| arg.is_none()).count();
+                if unfilled > 0 {
+                    let least = given + unfilled;
+                    return Err(PyTypeError::new_err(format!(
+                        "missing positional arguments in 'partial' call; expected at least {least}, got {given}"
+                    )));
+                }
+                *self = Self { args: all.args.into_iter().flatten().collect(), keywords: all.keywords };
+            }
+            _ => {}
+        }
+        Ok(layer.inner)
+    }
+
+    fn bind_declared(self, callable: &Object<'py>, spec: &Spec<'py>) -> PyResult<Bound<'py, PyDict>> {
+        let (positional, keyword_only, keyword_defaults) =
+            (spec.positional()?, spec.keyword_only()?, spec.keyword_defaults()?);
+        let signature = Signature {
+            positional: &positional.args,
+            positional_only: 0,
+            keyword_only: &keyword_only,
+            varargs: positional.varargs.as_ref(),
+            varkw: positional.keywords.as_ref(),
+        };
+        let default = |index: usize| match index.checked_sub(positional.args.len()) {
+            Some(index) => keyword_defaults.get_item(&keyword_only[index].0).ok()?,
+            None => default_at(&positional.defaults, positional.args.len(), index),
+        };
+        fill(callable, &signature, &self.args, &self.keywords, default)
+    }
+
+    fn bind_builtin(self, callable: &Object<'py>) -> PyResult<Bound<'py, PyDict>> {
+        let keywords =
+            self.keywords.into_iter().map(|(name, value)| (name.0, value)).into_py_dict(callable.py())?;
+        bind_by_signature(callable, self.args, &keywords)
+    }
+
+    fn bind_method(&self, method: &Object<'py>, receiver: &Object<'py>) -> PyResult<Bound<'py, PyDict>> {
+        let mut call = self.clone();
+        call.args.insert(0, receiver.clone());
+        call.bind(method, false)
+    }
+
+    /// `type.__call__`: the metaclass's own `__call__`, or else `__new__` and then `__init__`.
+    fn construct(self, class: &Bound<'py, PyType>) -> PyResult<Bound<'py, PyDict>> {
+        let py = class.py();
+        let in_python = |method: &Object<'py>| {
+            method.is_instance_of::<PyFunction>() || matches!(peel(method), Ok(Some(_)))
+        };
+        if let Some(call) = class_member(&class.get_type(), intern!(py, "__call__")).filter(in_python) {
+            return self.bind_method(&call, class);
+        }
+        let (new, init) = (class.getattr(intern!(py, "__new__"))?, class.getattr(intern!(py, "__init__"))?);
+        let by_new = in_python(&new).then(|| self.bind_method(&new, class)).transpose()?;
+        let object = py.get_type::<PyAny>();
+        if in_python(&init) {
+            let instance = object.call0()?;
+            return without(self.bind_method(&init, &instance)?, &instance);
+        }
+        match by_new {
+            Some(filled) => Ok(filled),
+            None if !new.is(object.getattr("__new__")?) || !init.is(object.getattr("__init__")?) => {
+                self.bind_builtin(class)
+            }
+            None if self.args.is_empty() && self.keywords.is_empty() => Ok(PyDict::new(py)),
+            None => Err(PyTypeError::new_err(format!("{}() takes no arguments", class_name(class)))),
+        }
+    }
+}
+
+/// Takes out the stand-in for an instance that does not exist yet, also where `*args` collected it.
+fn without<'py>(filled: Bound<'py, PyDict>, instance: &Object<'py>) -> PyResult<Bound<'py, PyDict>> {
+    let kept = filled.iter().filter(|(_, value)| !value.is(instance)).map(|(name, value)| {
+        match value.cast_exact::<PyTuple>() {
+            Ok(args) if args.as_slice().first().is_some_and(|first| first.is(instance)) => {
+                (name, args.get_slice(1, args.len()).into_any())
+            }
+            _ => (name, value),
+        }
+    });
+    kept.into_py_dict(filled.py())
+}
