@@ -1,6 +1,8 @@
 //! The project's own tasks: `cargo xtask --help`.
 
+mod bench;
 mod codegen;
+mod dist;
 mod lint;
 mod project;
 mod python;
@@ -18,6 +20,10 @@ enum Task {
     Test(test::Options),
     /// Run rustfmt, clippy, rustdoc, ruff and mypy
     Lint(python::PythonOption),
+    /// Measure speed and memory beside the peers
+    Bench(bench::Options),
+    /// Build the wheel, the sdist and the crates, and try every way of installing
+    Dist(dist::Options),
     /// Generate the tree walker and the `ast` bridge from the schema
     Codegen {
         /// Write nothing, and fail if a generated file is out of date
@@ -30,6 +36,8 @@ fn run(task: Task) -> Result<()> {
     match task {
         Task::Test(options) => test::run(&options),
         Task::Lint(python) => lint::run(&python),
+        Task::Bench(options) => bench::run(&options),
+        Task::Dist(options) => dist::run(&options),
         Task::Codegen { check } => codegen::run(&project::shell()?, check),
     }
 }

@@ -1,0 +1,167 @@
+"""One measurement, in a process of its own: `measure.py FUNCTION [ARGUMENT...]` prints its result as JSON.
+
+Times are in seconds and sizes in bytes. A side is "ours" or "peer"; each imports only its own library.
+"""
+
+import contextlib
+import ctypes
+import functools
+import gc
+import hashlib
+import json
+import os
+import pathlib
+import subprocess
+import sys
+import time
+import timeit
+import types
+from importlib import import_module
+
+import workloads
+from workloads import kernel
+
+
+def once_each(work, items):
+    gc.collect()
+    start = time.perf_counter()
+    for item in items:
+        work(item)
+    return (time.perf_counter() - start) / len(items)
+
+
+def repeated(statement, **names):
+    return min(timeit.repeat(statement, globals={"kernel": kernel, **names}, number=20_000)) / 20_000
+
+
+def resident():
+    gc.collect()
+    ctypes.CDLL(None).malloc_trim(0)  # else new data hides in pages that were freed earlier
+    return int(pathlib.Path("/proc/self/statm").read_text().split()[1]) * os.sysconf("SC_PAGE_SIZE")
+
+
+def autograph():
+    from malt.pyct import inspect_utils, naming, parser, qual_names, transformer
+    from malt.pyct.static_analysis import activity
+
+    def analyse(function):
+        namespace = inspect_utils.getnamespace(function)
+        tree, text = parser.parse_entity(function, future_features=())
+        entity = transformer.EntityInfo(function.__name__, text, None, (), namespace)
+        # It gives up on some statements, which only shortens its time.
+        with contextlib.suppress(AttributeError, TypeError):
+            activity.resolve(
+                qual_names.resolve(tree), transformer.Context(entity, naming.Namer(namespace), None)
+            )
+
+    return once_each(analyse, workloads.library_functions())
+
+
+def resolve(field, passes=1):
+    resolve = import_module("livescope").resolve
+    functions = workloads.library_functions()
+    return [once_each(lambda fn: getattr(resolve(fn), field), functions) for _ in range(passes)][-1]
+
+
+def parser_alone():
+    texts = map(import_module("livescope.inspect").getsource, workloads.library_functions())
+    texts = ["if 1:\n" + text if text[0].isspace() else text for text in texts]
+    return float(subprocess.check_output(os.environ["PARSER_TIME"], input="\0".join(texts).encode())) / len(
+        texts
+    )
+
+
+def inspection(side, name):
+    module = import_module("livescope.inspect" if side == "ours" else "inspect")
+    return once_each(getattr(module, name), workloads.library_functions())
+
+
+def bind(side):
+    if side == "ours":
+        return repeated("bind(kernel, 1, 2, bias=3)", bind=import_module("livescope.inspect").bind)
+    return repeated("bind(1, 2, bias=3)", bind=import_module("inspect").signature(kernel).bind)
+
+
+def code_cache(side):
+    cache = import_module("livescope.cache" if side == "ours" else "malt.pyct.cache").CodeObjectCache()
+    cache[kernel]["options"] = "code"
+    return repeated("cache.has(kernel, 'options') and cache[kernel]['options']", cache=cache)
+
+
+def hit(side):
+    decorator = import_module("livescope").cached if side == "ours" else functools.lru_cache
+    return repeated("transform(kernel)", transform=decorator(lambda fn: "code"))
+
+
+def key_of_graph(side):
+    graphs = [workloads.graph_of(4) for _ in range(201)]
+    if side == "ours":
+        key = import_module("livescope").fingerprint
+    else:
+        cloudpickle = import_module("cloudpickle")
+        for top in graphs:  # else it writes down only the function's name
+            cloudpickle.register_pickle_by_value(sys.modules[top.__module__])
+
+        def key(function):
+            return hashlib.sha256(cloudpickle.dumps(function)).hexdigest()
+
+    key(graphs.pop())  # what is paid once in a process is not counted, on either side
+    return once_each(key, graphs)
+
+
+def key_of_triton_kernel(side):
+    kernels = [workloads.module_from(workloads.TRITON_KERNEL).kernel for _ in range(101)]
+    if side == "ours":
+        livescope = import_module("livescope")
+        livescope.register(type(kernels[0]), lambda jit: (jit.fn, (jit.debug, jit.noinline)))
+        key = livescope.fingerprint
+    else:
+
+        def key(jit):
+            return jit.cache_key
+
+    key(kernels.pop())
+    return once_each(key, kernels)
+
+
+def growth(what, scale):
+    """Time and memory for the same number of statements or functions, in pieces `scale` times as large."""
+    livescope = import_module("livescope")
+    work = livescope.snapshot if what == "graph" else livescope.resolve
+    if what == "function":
+        items = [fn for _ in range(20) for fn in workloads.file_of(100 // scale, statements=10 * scale)]
+    elif what == "file":
+        items = [fn for _ in range(100 // scale) for fn in workloads.file_of(30 * scale)]
+    else:
+        items = [workloads.graph_of(10 * scale) for _ in range(300 // scale)]
+    work(workloads.graph_of(2))
+    results, before = [], resident()
+    seconds = once_each(lambda item: results.append(work(item)), items) * len(items)
+    return seconds, resident() - before
+
+
+def kept_per_function():
+    resolve = import_module("livescope").resolve
+    functions = workloads.library_functions()
+    resolve(kernel)
+    before = resident()
+    once_each(lambda fn: resolve(fn).references, functions)
+    return (resident() - before) / len(functions)
+
+
+def kept_after_dropping(count):
+    livescope = import_module("livescope")
+    transform = livescope.cached(lambda fn: (fn, livescope.resolve(fn).references))
+
+    def make_and_drop(count):
+        for _ in range(count):
+            transform(types.FunctionType(kernel.__code__.replace(), kernel.__globals__))
+
+    make_and_drop(count // 10)  # lets tables and allocators reach their working size
+    before = resident()
+    make_and_drop(count)
+    return resident() - before
+
+
+if __name__ == "__main__":
+    print(json.dumps(globals()[sys.argv[1]](*map(json.loads, sys.argv[2:]))))

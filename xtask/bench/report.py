@@ -1,0 +1,137 @@
+"""Prints livescope's figures beside its peers' and their goals: `report.py [ROW...]`.
+
+Each time is the best of three fresh processes. The two sides of a row take turns, so that a change in the
+machine's load falls on both.
+"""
+
+import json
+import os
+import pathlib
+import platform
+import subprocess
+import sys
+import tempfile
+from importlib.metadata import version
+
+MEASURE = pathlib.Path(__file__).absolute().with_name("measure.py")
+ROUNDS = 3
+
+
+def sides(name, *arguments):
+    return [name, "ours", *arguments], [name, "peer", *arguments]
+
+
+# row: the peer, our measurement and its own, then the least and the hoped-for ratio of their times
+RACES = {
+    "resolve": ("AutoGraph", (["resolve", "references"], ["autograph"]), 20, 50),
+    "resolve-again": ("AutoGraph", (["resolve", "references", 2], ["autograph"]), 100, 500),
+    "tree": ("AutoGraph", (["resolve", "tree"], ["autograph"]), 8, 20),
+    "getsource": ("inspect", sides("inspection", "getsource"), 10, 50),
+    "getfullargspec": ("inspect", sides("inspection", "getfullargspec"), 10, 20),
+    "bind": ("Signature.bind", sides("bind"), 8, 20),
+    "code-cache": ("AutoGraph", sides("code_cache"), 4, 15),
+    "guarded-hit": ("lru_cache, unguarded", sides("hit"), 0.33, 1),
+    "fingerprint": ("SHA-256 of cloudpickle", sides("key_of_graph"), None, None),
+    "triton-key": ("Triton's cache_key", sides("key_of_triton_kernel"), None, None),
+}
+
+
+def python(*arguments):
+    with tempfile.TemporaryDirectory() as folder:
+        return json.loads(subprocess.check_output([sys.executable, "-B", *arguments], cwd=folder))
+
+
+def measure(measurement):
+    name, *arguments = measurement
+    return python(MEASURE, name, *map(json.dumps, arguments))
+
+
+def best(measurements, take=measure):
+    rounds = [[take(measurement) for measurement in measurements] for _ in range(ROUNDS)]
+    return [min(results) for results in zip(*rounds, strict=True)]
+
+
+def show(row, text, aim=None, is_met=True):
+    """Prints a row, and returns whether it met its aim."""
+    verdict = f"  ({aim}: {'met' if is_met else 'MISSED'})" if aim else ""
+    print(f"{row:15}{text}{verdict}", flush=True)
+    return is_met
+
+
+def compare(row, peer, times, least, goal=None):
+    ours, theirs = times
+    text = f"{ours * 1e6:9.2f} µs  {peer:22}{theirs * 1e6:10.2f} µs {theirs / ours:8.2f}x"
+    if least is None:
+        return show(row, text)
+    return show(row, text, (f"goal {goal}x, " if goal else "") + f"at least {least}x", theirs / ours >= least)
+
+
+def race(row):
+    peer, measurements, least, goal = RACES[row]
+    return compare(row, peer, best(measurements), least, goal)
+
+
+def import_time(row):
+    program = "import time; start = time.perf_counter(); import {}; print(time.perf_counter() - start)"
+    times = best(["livescope", "malt"], take=lambda module: python("-c", program.format(module)))
+    return compare(row, "import malt", times, 4)
+
+
+def parser_share(row):
+    parser, whole = best([["parser_alone"], ["resolve", "references"]])
+    text = f"{parser / whole:.0%} of a cold resolve: {parser * 1e6:.1f} of {whole * 1e6:.1f} µs"
+    return show(row, text, "over 60%", parser / whole > 0.6)
+
+
+def growth(row):
+    verdicts = []
+    for what in "function", "file", "graph":
+        usual, *larger = best([["growth", what, scale] for scale in (1, 10, 100)])
+        times, sizes = ([costs[index] / usual[index] for costs in larger] for index in (0, 1))
+        text = "{:8} 10x, 100x as large; per unit: time {:.2f}x, {:.2f}x; memory {:.2f}x, {:.2f}x"
+        verdicts.append(
+            show(row, text.format(what, *times, *sizes), "at most 1.5x", max(times + sizes) <= 1.5)
+        )
+    return all(verdicts)
+
+
+def memory(row):
+    kept = measure(["kept_per_function"])
+    return show(row, f"{kept / 1e3:.1f} KB kept for each function analysed", "under 10 KB", kept < 10e3)
+
+
+def leak(row):
+    count = 100_000
+    kept = measure(["kept_after_dropping", count])
+    text = f"{kept / count:.1f} bytes a function after {count:,} are made, resolved, cached and dropped"
+    # Resident memory moves by whole pages; any real leak is at least a pointer for each function.
+    return show(row, text, "under 8 bytes", kept / count < 8)
+
+
+ROWS = dict.fromkeys(RACES, race) | {
+    "import": import_time,
+    "parser-share": parser_share,
+    "growth": growth,
+    "memory": memory,
+    "leak": leak,
+}
+
+
+def main(rows):
+    if unknown := [row for row in rows if row not in ROWS]:
+        sys.exit(f"there is no row {unknown[0]}; the rows are {', '.join(ROWS)}")
+    cpu = (
+        pathlib.Path("/proc/cpuinfo").read_text().partition("model name")[2].partition("\n")[0].strip("\t :")
+    )
+    print(f"Python {platform.python_version()}, {cpu or platform.machine()}, {os.cpu_count()} cores")
+    print(
+        ", ".join(
+            f"{name} {version(name)}" for name in ("livescope", "diastatic-malt", "cloudpickle", "triton")
+        )
+    )
+    missed = [row for row in rows or ROWS if not ROWS[row](row)]
+    print(f"missed: {', '.join(missed)}" if missed else "every aim is met")
+
+
+if __name__ == "__main__":
+    main(sys.argv[1:])
