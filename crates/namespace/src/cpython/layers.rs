@@ -1,6 +1,8 @@
 //! Live views of mappings, modules, closures and objects.
 
-use pyo3::exceptions::{PyAttributeError, PyValueError};
+use std::cell::Cell;
+
+use pyo3::exceptions::{PyAttributeError, PyRecursionError, PyValueError};
 use pyo3::intern;
 use pyo3::prelude::*;
 use pyo3::types::{PyDict, PyString};
@@ -16,12 +18,26 @@ impl<'py> Layer<Object<'py>> for Object<'py> {
     type Error = PyErr;
 
     fn has(&self, name: &Self) -> PyResult<bool> {
-        self.contains(name)
+        nested(|| self.contains(name))
     }
 
     fn look_up(&self, name: &Self) -> Result<Self, NameError<PyErr>> {
-        if self.contains(name)? { Ok(self.get_item(name)?) } else { Err(NameError::Undefined) }
+        if self.has(name)? { Ok(nested(|| self.get_item(name))?) } else { Err(NameError::Undefined) }
     }
+}
+
+/// A mapping may be another namespace, and CPython does not count calls from native code to native code.
+fn nested<T>(read: impl FnOnce() -> PyResult<T>) -> PyResult<T> {
+    const DEEPEST: usize = 32;
+    thread_local!(static DEPTH: Cell<usize> = const { Cell::new(0) });
+    let depth = DEPTH.get();
+    if depth >= DEEPEST {
+        return Err(PyRecursionError::new_err(format!("namespaces are nested more than {DEEPEST} deep")));
+    }
+    DEPTH.set(depth + 1);
+    let result = read();
+    DEPTH.set(depth);
+    result
 }
 
 /// A mapping of names to closure cells.
