@@ -22,7 +22,9 @@ mod order;
 mod places;
 mod read;
 mod reads;
+mod regions;
 mod scopes;
+mod uses;
 mod walk;
 
 pub use access::{Access, Mode};
@@ -31,4 +33,6 @@ pub use from_chains::ReadsBuilder;
 pub use mangle::mangle;
 pub use read::{Import, Key, Origin, Read, ReadId, Step, Usage, Variable, VariableId};
 pub use reads::Reads;
+pub use regions::{Region, RegionId, Regions, Role};
 pub use scopes::{Scope, ScopeId, ScopeKind};
+pub use uses::Uses;

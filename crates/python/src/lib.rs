@@ -1,10 +1,12 @@
 //! The extension module. It only adapts: the work is done in the other crates.
 
+mod activity;
 mod anno;
 mod cache;
 mod decorator;
 mod inspect;
 mod namespace;
+mod parser;
 mod plain_object;
 mod qual_names;
 
@@ -27,12 +29,14 @@ type Register = fn(&Bound<'_, PyModule>) -> PyResult<()>;
 
 /// Each becomes `livescope._native.<name>`, which a thin Python file re-exports.
 const SUBMODULES: &[(&str, Register)] = &[
+    ("activity", activity::register),
     ("anno", anno::register),
     ("cache", cache::register),
     ("decorator", decorator::register),
     ("errors", errors::register),
     ("inspect", inspect::register),
     ("namespace", namespace::register),
+    ("parser", parser::register),
     ("qual_names", qual_names::register),
 ];
 
