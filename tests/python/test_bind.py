@@ -2,6 +2,7 @@
 
 import functools
 import random
+from collections.abc import Sized
 
 import pytest
 from livescope.decorator import Decorator, make_decorator
@@ -128,7 +129,13 @@ def test_classes():
     assert bind(Bare) == {} and bind(Starred, 1) == {"args": (1,)}
     assert bind(Both, 1) == {"a": 1, "rest": (), "c": 3}
     assert bind(OnlyNew, 1) == {"cls": OnlyNew, "a": 1} and bind(made, 1) == {"cls": made, "z": 1}
-    for cls, args, kwargs in [(Bare, [1], {}), (Both, [1], {"c": 1}), (Both, [], {}), (made, [], {})]:
+    for cls, args, kwargs in [
+        (Bare, [1], {}),
+        (Both, [1], {"c": 1}),
+        (Both, [], {}),
+        (made, [], {}),
+        (Sized, [], {}),
+    ]:
         assert outcome(bind, cls, *args, **kwargs) == outcome(cls, *args, **kwargs)
 
 

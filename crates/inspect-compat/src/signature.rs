@@ -2,6 +2,9 @@
 
 use smallvec::SmallVec;
 
+/// Binding this many parameters allocates nothing.
+const INLINE: usize = 8;
+
 /// The parameters of a Python function, with names of any type `N`.
 ///
 /// ```
@@ -34,7 +37,7 @@ pub struct Signature<'a, N> {
 /// What the parameters hold at the start of a call.
 #[derive(Debug)]
 pub struct Binding<'a, N, V> {
-    values: SmallVec<[Option<V>; 8]>,
+    values: SmallVec<[Option<V>; INLINE]>,
     /// What `*args` collects.
     pub extra_positional: Vec<V>,
     /// What `**kwargs` collects.
@@ -89,8 +92,9 @@ impl<'a, N: PartialEq> Signature<'a, N> {
     #[inline]
     pub fn keyword_index(&self, name: &N) -> Option<usize> {
         let by_position = self.positional_only.min(self.positional.len());
-        let mut by_keyword = self.positional[by_position..].iter().chain(self.keyword_only);
-        by_keyword.position(|parameter| parameter == name).map(|index| by_position + index)
+        let among = |names: &[N], first| Some(first + names.iter().position(|parameter| parameter == name)?);
+        among(self.keyword_only, self.positional.len())
+            .or_else(|| among(&self.positional[by_position..], by_position))
     }
 
     /// Fills the parameters as CPython does, and finds the same fault first.
@@ -104,11 +108,17 @@ impl<'a, N: PartialEq> Signature<'a, N> {
         mut default: impl FnMut(usize) -> Option<V>,
     ) -> Result<Binding<'a, N, V>, BindError<'a, N>> {
         let most = self.positional.len();
-        let mut args = args.into_iter().fuse();
-        let mut values: SmallVec<[Option<V>; 8]> = SmallVec::with_capacity(most + self.keyword_only.len());
-        values.extend(self.positional.iter().map(|_| args.next()));
-        values.extend(self.keyword_only.iter().map(|_| None));
-        let extra_positional: Vec<V> = args.collect();
+        let count = most + self.keyword_only.len();
+        let mut storage = if count <= INLINE {
+            SmallVec::from_buf_and_len([const { None }; INLINE], count)
+        } else {
+            std::iter::repeat_with(|| None).take(count).collect()
+        };
+        let values = storage.as_mut_slice();
+        let mut extra_positional = Vec::new();
+        for (index, arg) in args.into_iter().enumerate() {
+            if index < most { values[index] = Some(arg) } else { extra_positional.push(arg) }
+        }
 
         let mut extra_keywords = Vec::new();
         let mut keywords = keywords.into_iter();
@@ -135,9 +145,9 @@ impl<'a, N: PartialEq> Signature<'a, N> {
             is_complete &= value.is_some();
         }
         if !is_complete {
-            return Err(self.missing(&values));
+            return Err(self.missing(values));
         }
-        Ok(Binding { values, extra_positional, extra_keywords })
+        Ok(Binding { values: storage, extra_positional, extra_keywords })
     }
 
     #[cold]

@@ -1,9 +1,11 @@
 //! The parameters that a real call would see.
 
+use std::cell::LazyCell;
+
 use pyo3::exceptions::PyTypeError;
-use pyo3::intern;
 use pyo3::prelude::*;
 use pyo3::types::{IntoPyDict, PyDict, PyFunction, PyTuple, PyType};
+use pyo3::{ffi, intern};
 use smallvec::SmallVec;
 
 use super::builtin::{method_parts, partial_arguments};
@@ -32,8 +34,8 @@ pub fn bind<'py>(
     keywords: Option<&Bound<'py, PyDict>>,
 ) -> PyResult<Bound<'py, PyDict>> {
     let mut named: SmallVec<[Keyword<'py>; 4]> = SmallVec::new();
-    for (name, value) in keywords.into_iter().flatten() {
-        named.push((Name(name), value));
+    if let Some(keywords) = keywords {
+        keywords.iter().for_each(|(name, value)| named.push((Name(name), value)));
     }
     match callable.cast::<PyFunction>() {
         Ok(function) if !function::may_have_attributes(function) => bind_function(function, args, &named),
@@ -49,33 +51,32 @@ fn bind_function<'py>(
 ) -> PyResult<Bound<'py, PyDict>> {
     let parameters = Parameters::of(function)?;
     let signature = parameters.signature();
-    let default = |index: usize| match index.checked_sub(signature.positional.len()) {
-        Some(index) => {
-            function::keyword_defaults(function)?.get_item(&signature.keyword_only[index].0).ok()?
-        }
-        None => default_at(function::defaults(function)?.as_slice(), signature.positional.len(), index),
-    };
-    fill(function, &signature, args, keywords, default)
+    let defaults = function::defaults(function);
+    let defaults = defaults.as_ref().map_or(&[][..], |defaults| defaults.as_slice());
+    fill(function, &signature, args, keywords, defaults, || function::keyword_defaults(function))
 }
 
-/// Defaults belong to the last of `count` parameters.
-#[inline]
-fn default_at<'py>(defaults: &[Object<'py>], count: usize, index: usize) -> Option<Object<'py>> {
-    defaults.get((defaults.len() + index).checked_sub(count)?).cloned()
-}
-
+/// Values are borrowed until they enter the result, which spares counting references to them.
 #[inline]
 fn fill<'py>(
     callable: &Object<'py>,
     signature: &Signature<'_, Name<'py>>,
     args: &[Object<'py>],
     keywords: &[Keyword<'py>],
-    default: impl FnMut(usize) -> Option<Object<'py>>,
+    defaults: &[Object<'py>],
+    keyword_defaults: impl Fn() -> Option<Bound<'py, PyDict>>,
 ) -> PyResult<Bound<'py, PyDict>> {
     let py = callable.py();
-    let keywords = keywords.iter().map(|(name, value)| (name, value.clone()));
-    let binding =
-        signature.bind(args.iter().cloned(), keywords, default).map_err(|error| refusal(callable, &error))?;
+    let fetched: LazyCell<SmallVec<[Option<Object<'py>>; 4]>, _> = LazyCell::new(|| {
+        let all = keyword_defaults();
+        signature.keyword_only.iter().map(|name| all.as_ref()?.get_item(&name.0).ok()?).collect()
+    });
+    let default = |index: usize| match index.checked_sub(signature.positional.len()) {
+        Some(index) => fetched[index].as_ref(),
+        None => defaults.get((defaults.len() + index).checked_sub(signature.positional.len())?),
+    };
+    let keywords = keywords.iter().map(|(name, value)| (name, value));
+    let binding = signature.bind(args, keywords, default).map_err(|error| refusal(callable, &error))?;
     let filled = PyDict::new(py);
     for (name, value) in signature.named().zip(binding.values()) {
         filled.set_item(&name.0, value)?;
@@ -174,11 +175,9 @@ impl<'py> Call<'py> {
             varargs: positional.varargs.as_ref(),
             varkw: positional.keywords.as_ref(),
         };
-        let default = |index: usize| match index.checked_sub(positional.args.len()) {
-            Some(index) => keyword_defaults.get_item(&keyword_only[index].0).ok()?,
-            None => default_at(&positional.defaults, positional.args.len(), index),
-        };
-        fill(callable, &signature, &self.args, &self.keywords, default)
+        fill(callable, &signature, &self.args, &self.keywords, &positional.defaults, || {
+            Some(keyword_defaults.clone())
+        })
     }
 
     fn bind_builtin(self, callable: &Object<'py>) -> PyResult<Bound<'py, PyDict>> {
@@ -205,6 +204,13 @@ impl<'py> Call<'py> {
         let (new, init) = (class.getattr(intern!(py, "__new__"))?, class.getattr(intern!(py, "__init__"))?);
         let by_new = in_python(&new).then(|| self.bind_method(&new, class)).transpose()?;
         let object = py.get_type::<PyAny>();
+        // SAFETY: the class is live.
+        let is_abstract =
+            unsafe { ffi::PyType_HasFeature(class.as_type_ptr(), ffi::Py_TPFLAGS_IS_ABSTRACT) } != 0;
+        if is_abstract && new.is(object.getattr("__new__")?) {
+            // This makes nothing: it raises the error that names the abstract methods.
+            new.call1((class,))?;
+        }
         if in_python(&init) {
             let instance = object.call0()?;
             return without(self.bind_method(&init, &instance)?, &instance);
