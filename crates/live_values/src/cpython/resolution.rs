@@ -1,0 +1,83 @@
+//! The names of one live function, resolved.
+
+use std::sync::Arc;
+
+use livescope_activity::{Origin, ReadId, Step};
+use livescope_inspect_compat::cpython::Callee;
+use livescope_qual_names::QualName;
+use livescope_syntax::text::Definition;
+use pyo3::prelude::*;
+use pyo3::types::PyFunction;
+use pyo3::{PyTraverseError, PyVisit};
+
+use super::{Analysis, FunctionEnvironment, Options, Reference};
+use crate::Outcomes;
+
+/// Finds what every name in a function, method, partial or callable instance refers to right now.
+///
+/// A name with no value is no error. A class, a builtin or options that do not fit are a `TypeError`.
+pub fn resolve<'py>(callable: &Bound<'py, PyAny>, options: &Options<'py>) -> PyResult<Resolution> {
+    let callee = Callee::of(callable, options.unwrap)?;
+    let analysis = Analysis::of(&callee.function)?;
+    let outcomes = crate::resolve(analysis.reads(), &mut FunctionEnvironment::new(&callee, &analysis, options)?)?;
+    let outcomes = outcomes.into_iter().map(|outcome| outcome.map(Bound::unbind)).collect();
+    Ok(Resolution { function: callee.function.unbind(), analysis, outcomes })
+}
+
+/// The names of one function, with the values that they had when it was resolved.
+pub struct Resolution {
+    function: Py<PyFunction>,
+    analysis: Arc<Analysis>,
+    pub(super) outcomes: Outcomes<Py<PyAny>>,
+}
+
+impl Resolution {
+    /// The plain function that was analysed.
+    pub fn function<'py>(&self, py: Python<'py>) -> &Bound<'py, PyFunction> {
+        self.function.bind(py)
+    }
+
+    /// What is known of its code.
+    pub fn analysis(&self) -> &Arc<Analysis> {
+        &self.analysis
+    }
+
+    /// Its text. Raises `SourceUnavailable` or `SourceChanged`.
+    pub fn definition(&self, py: Python<'_>) -> PyResult<Definition> {
+        self.analysis.definition(py).cloned()
+    }
+
+    /// One reference for each read, in source order.
+    pub fn references(&self) -> impl Iterator<Item = Reference<'_>> {
+        let (reads, has_source) = (self.analysis.reads(), self.analysis.tree().is_some());
+        // Bytecode does not show all that happens to a parameter; only snapshots make do with it.
+        let mut is_listed = true;
+        reads.iter().filter_map(move |(id, read)| {
+            if !has_source && let Step::Variable(root) = read.step {
+                is_listed = reads[root].origin != Origin::Parameter;
+            }
+            is_listed.then(|| self.reference(id))
+        })
+    }
+
+    /// The reference for one of the analysis's reads.
+    pub fn reference(&self, read: ReadId) -> Reference<'_> {
+        Reference { resolution: self, id: read }
+    }
+
+    /// The value of the first resolved read with this name.
+    pub fn get(&self, name: &QualName) -> Option<&Py<PyAny>> {
+        let reads = self.analysis.reads();
+        let name = reads.names().find(name, reads.symbols())?;
+        self.references().filter(|reference| reference.read().name == name).find_map(|reference| reference.value())
+    }
+
+    /// Shows the garbage collector what is held, for a Python class that holds a resolution.
+    pub fn traverse(&self, visit: &PyVisit<'_>) -> Result<(), PyTraverseError> {
+        visit.call(&self.function)?;
+        self.outcomes.values().iter().try_for_each(|outcome| {
+            visit.call(outcome.value.as_ref().ok())?;
+            visit.call(&outcome.class)
+        })
+    }
+}

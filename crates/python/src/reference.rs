@@ -1,0 +1,114 @@
+//! `livescope.Reference`
+
+use livescope::activity::ReadId;
+use livescope::live_values::cpython as live;
+use pyo3::exceptions::PyLookupError;
+use pyo3::prelude::*;
+use pyo3::types::PyTuple;
+use pyo3::{PyTraverseError, PyVisit};
+
+use crate::qual_names::PyQualName;
+
+/// What a `Resolution` and its references both point to, so that they form no cycle.
+#[pyclass(module = "livescope._native.resolution", frozen)]
+pub struct Shared(pub live::Resolution);
+
+#[pymethods]
+impl Shared {
+    fn __traverse__(&self, visit: PyVisit<'_>) -> Result<(), PyTraverseError> {
+        self.0.traverse(&visit)
+    }
+}
+
+/// One read of a qualified name, and what became of it.
+#[pyclass(name = "Reference", module = "livescope", frozen)]
+pub struct PyReference {
+    shared: Py<Shared>,
+    id: ReadId,
+}
+
+impl PyReference {
+    pub fn new(shared: Py<Shared>, id: ReadId) -> Self {
+        Self { shared, id }
+    }
+
+    fn inner(&self) -> live::Reference<'_> {
+        self.shared.get().0.reference(self.id)
+    }
+}
+
+#[pymethods]
+impl PyReference {
+    /// The name, as written.
+    #[getter]
+    fn name(&self) -> PyQualName {
+        self.inner().name().into()
+    }
+
+    /// The line in the file, from 1.
+    #[getter]
+    fn line(&self) -> u32 {
+        self.inner().position().line
+    }
+
+    /// The column, in UTF-8 bytes from 0.
+    #[getter]
+    fn column(&self) -> u32 {
+        self.inner().position().column
+    }
+
+    /// What the root is: "global", "builtin", "closure", "literal", "parameter" or "local".
+    #[getter]
+    fn kind(&self) -> &'static str {
+        self.inner().kind().as_str()
+    }
+
+    /// Whether the value is known.
+    #[getter]
+    fn resolved(&self) -> bool {
+        self.inner().value().is_some()
+    }
+
+    /// The very object. Raises `LookupError` if it is not known.
+    #[getter]
+    fn value(&self) -> PyResult<&Py<PyAny>> {
+        let inner = self.inner();
+        let message = || format!("{} has no value: {}", inner.name(), self.reason().unwrap_or_default());
+        inner.value().ok_or_else(|| PyLookupError::new_err(message()))
+    }
+
+    /// Whether the value was found on the root's class, not on the object.
+    #[getter]
+    fn via_type(&self) -> bool {
+        self.inner().via_type()
+    }
+
+    /// The name from the root's own name on, such as `("numpy", "linalg")`; None if unresolved.
+    #[getter]
+    fn fqn<'py>(&self, py: Python<'py>) -> PyResult<Option<Bound<'py, PyTuple>>> {
+        self.inner().fqn(py)?.map(|parts| PyTuple::new(py, parts)).transpose()
+    }
+
+    /// Why there is no value, or None.
+    #[getter]
+    fn reason(&self) -> Option<&'static str> {
+        self.inner().reason().map(|reason| reason.as_str())
+    }
+
+    fn __repr__(&self, py: Python<'_>) -> PyResult<String> {
+        let ending = match self.inner().value() {
+            Some(value) => format!("of type {}", value.bind(py).get_type().name()?),
+            None => format!("unresolved: {}", self.reason().unwrap_or_default()),
+        };
+        Ok(format!("<Reference {} at {}:{}, {}, {ending}>", self.inner().name(), self.line(), self.column(), self.kind()))
+    }
+
+    /// The values are live objects, which a copy of an annotated tree shares.
+    fn __deepcopy__(this: Py<Self>, _memo: &Bound<'_, PyAny>) -> Py<Self> {
+        this
+    }
+
+    fn __traverse__(&self, visit: PyVisit<'_>) -> Result<(), PyTraverseError> {
+        visit.call(&self.shared)
+    }
+}
