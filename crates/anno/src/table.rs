@@ -86,6 +86,15 @@ impl<I: Id, T> FromIterator<T> for Table<I, T> {
     }
 }
 
+impl<I: Id, T> IntoIterator for Table<I, T> {
+    type Item = T;
+    type IntoIter = std::vec::IntoIter<T>;
+
+    fn into_iter(self) -> Self::IntoIter {
+        self.values.into_iter()
+    }
+}
+
 impl<I: Id, T> Index<I> for Table<I, T> {
     type Output = T;
 

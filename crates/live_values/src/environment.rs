@@ -21,10 +21,20 @@ pub trait Environment {
     fn parameter(&mut self, read: &Read, variable: &Variable) -> Result<Outcome<Self::Value>, Self::Error>;
 
     /// `base.name`
-    fn attribute(&mut self, read: &Read, base: &Self::Value, name: Symbol) -> Result<Found<Self::Value>, Self::Error>;
+    fn attribute(
+        &mut self,
+        read: &Read,
+        base: &Self::Value,
+        name: Symbol,
+    ) -> Result<Found<Self::Value>, Self::Error>;
 
     /// `base[key]`
-    fn item(&mut self, read: &Read, base: &Self::Value, key: &Self::Value) -> Result<Found<Self::Value>, Self::Error>;
+    fn item(
+        &mut self,
+        read: &Read,
+        base: &Self::Value,
+        key: &Self::Value,
+    ) -> Result<Found<Self::Value>, Self::Error>;
 
     /// The object that a literal key stands for.
     fn literal(&mut self, literal: &Constant) -> Result<Self::Value, Self::Error>;

@@ -19,7 +19,9 @@ pub fn resolve<E: Environment>(reads: &Reads, environment: &mut E) -> Result<Out
             Some(outcome) => outcome,
             None => resolver.find(read)?,
         };
-        if outcome.value.is_err() && let Some(class) = resolver.environment.declared_class(read) {
+        if outcome.value.is_err()
+            && let Some(class) = resolver.environment.declared_class(read)
+        {
             outcome.class = Some(class);
         }
         resolver.outcomes[id] = outcome;
@@ -66,7 +68,11 @@ impl<E: Environment> Resolver<'_, E> {
             Origin::InnerParameter => Outcome::new(Kind::Parameter, Err(Reason::Argument)),
             Origin::Alias(source) => Outcome { kind: Kind::Local, ..self.outcomes[source].clone() },
             Origin::Instance(callee) => {
-                let class = self.outcomes[callee].value.as_ref().ok().filter(|callee| self.environment.is_class(callee));
+                let class = self.outcomes[callee]
+                    .value
+                    .as_ref()
+                    .ok()
+                    .filter(|callee| self.environment.is_class(callee));
                 Outcome { class: class.cloned(), ..local(Err(Reason::Local)) }
             }
             Origin::Import(index) => local(self.environment.import(&self.reads.imports()[index])?),
@@ -74,7 +80,13 @@ impl<E: Environment> Resolver<'_, E> {
         })
     }
 
-    fn attribute(&mut self, read: &Read, base: ReadId, name: Symbol, is_stale: bool) -> Result<Outcome<E::Value>, E::Error> {
+    fn attribute(
+        &mut self,
+        read: &Read,
+        base: ReadId,
+        name: Symbol,
+        is_stale: bool,
+    ) -> Result<Outcome<E::Value>, E::Error> {
         let base = &self.outcomes[base];
         Ok(match (&base.value, &base.class, base.instance_reason) {
             (&Err(reason), None, _) => Outcome::new(base.kind, Err(reason)),
@@ -82,13 +94,23 @@ impl<E: Environment> Resolver<'_, E> {
             (&Err(reason), Some(class), _) => {
                 on_class(base.kind, self.environment.class_attribute(class, name).ok_or(reason), reason)
             }
-            (Ok(member), _, Some(reason)) if self.environment.is_descriptor(member) => Outcome::new(base.kind, Err(reason)),
-            (Ok(member), _, Some(reason)) => on_class(base.kind, self.environment.attribute(read, member, name)?, reason),
+            (Ok(member), _, Some(reason)) if self.environment.is_descriptor(member) => {
+                Outcome::new(base.kind, Err(reason))
+            }
+            (Ok(member), _, Some(reason)) => {
+                on_class(base.kind, self.environment.attribute(read, member, name)?, reason)
+            }
             (Ok(object), _, None) => Outcome::new(base.kind, self.environment.attribute(read, object, name)?),
         })
     }
 
-    fn item(&mut self, read: &Read, base: ReadId, key: Key, is_stale: bool) -> Result<Outcome<E::Value>, E::Error> {
+    fn item(
+        &mut self,
+        read: &Read,
+        base: ReadId,
+        key: Key,
+        is_stale: bool,
+    ) -> Result<Outcome<E::Value>, E::Error> {
         let base = &self.outcomes[base];
         let container = match &base.value {
             &Err(reason) => return Ok(Outcome::new(base.kind, Err(reason))),
@@ -98,7 +120,9 @@ impl<E: Environment> Resolver<'_, E> {
         let key = match key {
             Key::Literal(literal) => Ok(self.environment.literal(self.reads.names().literal(literal))?),
             // A key that was found on a class may not be the one that the instance has.
-            Key::Read(key) => self.outcomes[key].instance_reason.map_or_else(|| self.outcomes[key].value.clone(), Err),
+            Key::Read(key) => {
+                self.outcomes[key].instance_reason.map_or_else(|| self.outcomes[key].value.clone(), Err)
+            }
             _ => Err(Reason::Local),
         };
         let value = match key {
@@ -114,5 +138,10 @@ impl<E: Environment> Resolver<'_, E> {
 
 /// The instance may well have what its class lacks, so a failure keeps the root's reason.
 fn on_class<V>(kind: Kind, value: Found<V>, reason: Reason) -> Outcome<V> {
-    Outcome { kind, instance_reason: value.is_ok().then_some(reason), value: value.or(Err(reason)), class: None }
+    Outcome {
+        kind,
+        instance_reason: value.is_ok().then_some(reason),
+        value: value.or(Err(reason)),
+        class: None,
+    }
 }

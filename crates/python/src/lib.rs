@@ -9,6 +9,8 @@ mod namespace;
 mod parser;
 mod plain_object;
 mod qual_names;
+mod reference;
+mod resolution;
 
 use livescope::syntax::cpython::Exception;
 use pyo3::prelude::*;
@@ -38,6 +40,7 @@ const SUBMODULES: &[(&str, Register)] = &[
     ("namespace", namespace::register),
     ("parser", parser::register),
     ("qual_names", qual_names::register),
+    ("resolution", resolution::register),
 ];
 
 #[pymodule(gil_used = false)]

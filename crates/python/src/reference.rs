@@ -100,10 +100,17 @@ impl PyReference {
             Some(value) => format!("of type {}", value.bind(py).get_type().name()?),
             None => format!("unresolved: {}", self.reason().unwrap_or_default()),
         };
-        Ok(format!("<Reference {} at {}:{}, {}, {ending}>", self.inner().name(), self.line(), self.column(), self.kind()))
+        Ok(format!(
+            "<Reference {} at {}:{}, {}, {ending}>",
+            self.inner().name(),
+            self.line(),
+            self.column(),
+            self.kind()
+        ))
     }
 
     /// The values are live objects, which a copy of an annotated tree shares.
+    #[pyo3(signature = (_memo, /))]
     fn __deepcopy__(this: Py<Self>, _memo: &Bound<'_, PyAny>) -> Py<Self> {
         this
     }

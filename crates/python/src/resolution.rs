@@ -69,7 +69,9 @@ impl PyResolution {
         match name_or_text(name) {
             Ok(name) => Ok(self.inner().get(&name)),
             // What is not a name is the name of no read.
-            Err(error) if name.is_instance_of::<PyString>() || error.is_instance_of::<PyTypeError>(py) => Ok(None),
+            Err(error) if name.is_instance_of::<PyString>() || error.is_instance_of::<PyTypeError>(py) => {
+                Ok(None)
+            }
             Err(error) => Err(error),
         }
     }

@@ -104,7 +104,8 @@ impl Analysis {
             Ok(source) => source.activity().into_reads(&source.tree),
             Err(_) => reads_in_bytecode(code)?,
         };
-        let mut identifiers: Table<_, Identifier> = reads.symbols().iter().map(|_| Identifier::default()).collect();
+        let mut identifiers: Table<_, Identifier> =
+            reads.symbols().iter().map(|_| Identifier::default()).collect();
         let free_variables = code.getattr(intern!(code.py(), "co_freevars"))?.cast_into::<PyTuple>()?;
         for (index, name) in free_variables.iter().enumerate() {
             if let Some(symbol) = reads.symbols().find(&name.cast::<PyString>()?.to_string_lossy()) {
@@ -118,16 +119,23 @@ impl Analysis {
 impl Source {
     fn of(function: &Bound<'_, PyFunction>, code: &Bound<'_, PyAny>) -> PyResult<Result<Self, NoSource>> {
         let py = function.py();
-        let parsed = function_source(function).and_then(|definition| Ok((parse_definition(py, &definition)?, definition)));
+        let parsed = function_source(function)
+            .and_then(|definition| Ok((parse_definition(py, &definition)?, definition)));
         let error = match parsed {
-            Ok((tree, definition)) => return Ok(Ok(Self { private_class: private_class(code, &tree)?, definition, tree })),
+            Ok((tree, definition)) => {
+                return Ok(Ok(Self { private_class: private_class(code, &tree)?, definition, tree }));
+            }
             Err(error) => error,
         };
         if error.is_instance_of::<PySyntaxError>(py) {
-            let message = format!("the text found for this function is not what was compiled: {}", error.value(py));
+            let message =
+                format!("the text found for this function is not what was compiled: {}", error.value(py));
             return Ok(Err(NoSource(Exception::SourceChanged, message)));
         }
-        match [Exception::SourceChanged, Exception::SourceUnavailable].into_iter().find(|class| class.matches(py, &error)) {
+        match [Exception::SourceChanged, Exception::SourceUnavailable]
+            .into_iter()
+            .find(|class| class.matches(py, &error))
+        {
             Some(exception) => Ok(Err(NoSource(exception, error.value(py).to_string()))),
             None => Err(error),
         }

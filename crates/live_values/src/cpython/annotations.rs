@@ -56,8 +56,10 @@ fn lazy_annotations<'py>(function: &Bound<'py, PyFunction>) -> PyResult<Option<B
 
 fn written_annotation(analysis: &Analysis, parameter: Symbol) -> Option<String> {
     let (tree, reads) = (analysis.tree()?, analysis.reads());
-    let mut parameters = tree.children(tree.children(tree.root()).next()?).filter(|&node| tree.kind(node) == Kind::Arg);
-    let annotation = tree.children(parameters.find(|&node| tree.identifier(node) == Some(parameter))?).next()?;
+    let mut parameters =
+        tree.children(tree.children(tree.root()).next()?).filter(|&node| tree.kind(node) == Kind::Arg);
+    let annotation =
+        tree.children(parameters.find(|&node| tree.identifier(node) == Some(parameter))?).next()?;
     match tree.constant(annotation) {
         Some(constant) => constant.as_str().map(str::to_owned),
         None => Some(reads.names().qual_name(reads.names().at(annotation)?, reads.symbols()).to_string()),
@@ -80,7 +82,10 @@ fn named<'py>(function: &Bound<'py, PyFunction>, text: &str) -> PyResult<Option<
     Ok(found)
 }
 
-fn variable<'py>(function: &Bound<'py, PyFunction>, name: &Bound<'py, PyString>) -> PyResult<Option<Object<'py>>> {
+fn variable<'py>(
+    function: &Bound<'py, PyFunction>,
+    name: &Bound<'py, PyString>,
+) -> PyResult<Option<Object<'py>>> {
     let (py, frame) = (function.py(), Frame::of(function));
     let code = function.getattr(intern!(py, "__code__"))?;
     let free = code.getattr(intern!(py, "co_freevars"))?.cast_into::<PyTuple>()?;

@@ -45,7 +45,9 @@ impl<'py> Environment for FunctionEnvironment<'_, 'py> {
 
     #[inline]
     fn outer(&mut self, read: &Read, variable: &Variable) -> PyResult<Outcome<Object<'py>>> {
-        if self.given.literals.is_some() && let Name::Symbol(written) = self.analysis.reads().names()[read.name] {
+        if self.given.literals.is_some()
+            && let Name::Symbol(written) = self.analysis.reads().names()[read.name]
+        {
             for name in [variable.name, written] {
                 if let Some(value) = self.given(&self.given.literals, name)? {
                     return Ok(Outcome::new(Kind::Literal, Ok(value)));
@@ -53,8 +55,12 @@ impl<'py> Environment for FunctionEnvironment<'_, 'py> {
             }
         }
         match self.analysis.cell_index(variable.name) {
-            Some(index) if variable.origin == Origin::Outer => Ok(Outcome::new(Kind::Closure, self.frame.cell(index))),
-            _ => self.frame.global(self.analysis.identifier(self.function.py(), variable.name), self.evaluate),
+            Some(index) if variable.origin == Origin::Outer => {
+                Ok(Outcome::new(Kind::Closure, self.frame.cell(index)))
+            }
+            _ => {
+                self.frame.global(self.analysis.identifier(self.function.py(), variable.name), self.evaluate)
+            }
         }
     }
 
@@ -75,7 +81,11 @@ impl<'py> Environment for FunctionEnvironment<'_, 'py> {
         if is_lazy_import(base) {
             return Ok(Err(Reason::RunsCode));
         }
-        Ok(Reason::NoAttribute.if_missing(attribute(base, self.analysis.identifier(base.py(), name), self.evaluate)?))
+        Ok(Reason::NoAttribute.if_missing(attribute(
+            base,
+            self.analysis.identifier(base.py(), name),
+            self.evaluate,
+        )?))
     }
 
     fn item(&mut self, _: &Read, base: &Object<'py>, key: &Object<'py>) -> PyResult<Found<Object<'py>>> {
@@ -93,7 +103,8 @@ impl<'py> Environment for FunctionEnvironment<'_, 'py> {
     fn is_class(&self, value: &Object<'py>) -> bool {
         // What `type(x)` and `super()` give takes its attributes from some other class.
         value.cast::<PyType>().is_ok_and(|class| {
-            !class.is_subclass_of::<PyType>().unwrap_or(true) && !class.is_subclass_of::<PySuper>().unwrap_or(true)
+            !class.is_subclass_of::<PyType>().unwrap_or(true)
+                && !class.is_subclass_of::<PySuper>().unwrap_or(true)
         })
     }
 

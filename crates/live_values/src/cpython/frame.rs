@@ -32,10 +32,12 @@ impl<'py> Frame<'py> {
     }
 
     pub fn cell(&self, index: usize) -> Found<Object<'py>> {
-        let cell = self.closure.as_ref().and_then(|closure| closure.cast::<PyTuple>().ok()?.get_item(index).ok());
+        let cell =
+            self.closure.as_ref().and_then(|closure| closure.cast::<PyTuple>().ok()?.get_item(index).ok());
         let cell = cell.ok_or(Reason::Unbound)?;
         // SAFETY: a closure holds only cells. The call gives a new reference, or null for an empty cell.
-        unsafe { Bound::from_owned_ptr_or_opt(cell.py(), ffi::PyCell_Get(cell.as_ptr())) }.ok_or(Reason::Unbound)
+        unsafe { Bound::from_owned_ptr_or_opt(cell.py(), ffi::PyCell_Get(cell.as_ptr())) }
+            .ok_or(Reason::Unbound)
     }
 
     #[inline]
@@ -73,7 +75,11 @@ pub(super) fn caught<T>(py: Python<'_>, result: PyResult<T>) -> PyResult<Found<T
 }
 
 #[inline]
-fn entry<'py>(table: &Object<'py>, name: &Bound<'py, PyString>, evaluate: Evaluate) -> PyResult<Lookup<Object<'py>, ()>> {
+fn entry<'py>(
+    table: &Object<'py>,
+    name: &Bound<'py, PyString>,
+    evaluate: Evaluate,
+) -> PyResult<Lookup<Object<'py>, ()>> {
     match table.cast_exact::<PyDict>() {
         Ok(dict) => Ok(dict.get_item(name)?.map_or(Lookup::Missing, Lookup::Found)),
         Err(_) => entry_of_mapping(table, name, evaluate),
@@ -81,7 +87,11 @@ fn entry<'py>(table: &Object<'py>, name: &Bound<'py, PyString>, evaluate: Evalua
 }
 
 /// The interpreter subscripts globals and builtins that are not exactly a `dict`.
-fn entry_of_mapping<'py>(table: &Object<'py>, name: &Bound<'py, PyString>, evaluate: Evaluate) -> PyResult<Lookup<Object<'py>, ()>> {
+fn entry_of_mapping<'py>(
+    table: &Object<'py>,
+    name: &Bound<'py, PyString>,
+    evaluate: Evaluate,
+) -> PyResult<Lookup<Object<'py>, ()>> {
     let (py, class) = (table.py(), table.get_type());
     if evaluate == Evaluate::All {
         return match table.get_item(name) {
@@ -93,7 +103,9 @@ fn entry_of_mapping<'py>(table: &Object<'py>, name: &Bound<'py, PyString>, evalu
     match table.cast::<PyDict>() {
         Ok(dict) if subscript(&class) == subscript(&py.get_type::<PyDict>()) => {
             let has_hook = class_member(&class, intern!(py, "__missing__")).is_some();
-            Ok(dict.get_item(name)?.map_or(if has_hook { Lookup::RunsCode } else { Lookup::Missing }, Lookup::Found))
+            Ok(dict
+                .get_item(name)?
+                .map_or(if has_hook { Lookup::RunsCode } else { Lookup::Missing }, Lookup::Found))
         }
         _ => Ok(Lookup::RunsCode),
     }

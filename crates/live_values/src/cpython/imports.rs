@@ -22,7 +22,9 @@ pub fn import<'py>(
 ) -> PyResult<Found<Object<'py>>> {
     let py = globals.py();
     let member = statement.member.map(|member| &symbols[member]);
-    if evaluate == Evaluate::All && let Err(reason) = caught(py, carry_out(statement, member, globals))? {
+    if evaluate == Evaluate::All
+        && let Err(reason) = caught(py, carry_out(statement, member, globals))?
+    {
         return Ok(Err(reason));
     }
     let Some(name) = absolute_name(statement, globals)? else { return Ok(Err(Reason::RunsCode)) };
@@ -53,12 +55,20 @@ pub fn absolute_name(statement: &Import, globals: &Bound<'_, PyDict>) -> PyResul
         None => (text("__name__")?, statement.level - u32::from(globals.contains("__path__")?)),
     };
     let base = package.as_deref().and_then(|package| {
-        (0..levels_up).try_fold(package, |name, _| Some(name.rsplit_once('.')?.0)).filter(|base| !base.is_empty())
+        (0..levels_up)
+            .try_fold(package, |name, _| Some(name.rsplit_once('.')?.0))
+            .filter(|base| !base.is_empty())
     });
-    Ok(base.map(|base| if statement.module.is_empty() { base.into() } else { format!("{base}.{}", statement.module) }))
+    Ok(base.map(|base| {
+        if statement.module.is_empty() { base.into() } else { format!("{base}.{}", statement.module) }
+    }))
 }
 
-fn carry_out<'py>(statement: &Import, member: Option<&str>, globals: &Bound<'py, PyDict>) -> PyResult<Object<'py>> {
+fn carry_out<'py>(
+    statement: &Import,
+    member: Option<&str>,
+    globals: &Bound<'py, PyDict>,
+) -> PyResult<Object<'py>> {
     let py = globals.py();
     let arguments = (&statement.module, globals, py.None(), PyTuple::new(py, member)?, statement.level);
     py.import(intern!(py, "builtins"))?.call_method1(intern!(py, "__import__"), arguments)
@@ -70,7 +80,12 @@ fn loaded<'py>(py: Python<'py>, name: &str) -> PyResult<Option<Object<'py>>> {
     Ok(modules.cast::<PyDict>()?.get_item(name)?.filter(|module| !module.is_none()))
 }
 
-fn import_from<'py>(module: &Object<'py>, name: &str, member: &str, evaluate: Evaluate) -> PyResult<Found<Object<'py>>> {
+fn import_from<'py>(
+    module: &Object<'py>,
+    name: &str,
+    member: &str,
+    evaluate: Evaluate,
+) -> PyResult<Found<Object<'py>>> {
     let py = module.py();
     let found = Reason::NoAttribute.if_missing(attribute(module, &PyString::intern(py, member), evaluate)?);
     if !matches!(found, Err(Reason::NoAttribute)) {
@@ -78,5 +93,9 @@ fn import_from<'py>(module: &Object<'py>, name: &str, member: &str, evaluate: Ev
     }
     let is_package = attribute(module, intern!(py, "__path__"), Evaluate::None)?.found().is_some();
     let may_load = is_package && evaluate != Evaluate::All;
-    Ok(loaded(py, &format!("{name}.{member}"))?.ok_or(if may_load { Reason::RunsCode } else { Reason::NoAttribute }))
+    Ok(loaded(py, &format!("{name}.{member}"))?.ok_or(if may_load {
+        Reason::RunsCode
+    } else {
+        Reason::NoAttribute
+    }))
 }

@@ -40,7 +40,9 @@ impl<'py> Given<'py> {
     #[inline]
     pub fn new(callee: &Callee<'py>, options: &Options<'py>) -> PyResult<Self> {
         let function = &callee.function;
-        let of_parameters = |option, table: &Option<_>| table.as_ref().map(|table| by_parameter(function, option, table)).transpose();
+        let of_parameters = |option, table: &Option<_>| {
+            table.as_ref().map(|table| by_parameter(function, option, table)).transpose()
+        };
         let mut values = of_parameters("args", &options.args)?;
         for (name, value) in &callee.arguments {
             let values = values.get_or_insert_with(|| PyDict::new(function.py()));
@@ -49,33 +51,56 @@ impl<'py> Given<'py> {
             }
         }
         let classes = of_parameters("arg_types", &options.arg_types)?;
-        if let Some((name, value)) = classes.iter().flatten().find(|(_, value)| !value.is_instance_of::<PyType>()) {
+        if let Some((name, value)) =
+            classes.iter().flatten().find(|(_, value)| !value.is_instance_of::<PyType>())
+        {
             let found = value.get_type().name()?;
-            return Err(PyTypeError::new_err(format!("arg_types['{name}'] must be a class, not an instance of {found}")));
+            return Err(PyTypeError::new_err(format!(
+                "arg_types['{name}'] must be a class, not an instance of {found}"
+            )));
         }
         let literals = options.literals.as_ref().map(|table| by_name("literals", table, Ok)).transpose()?;
         Ok(Self { values, classes, literals })
     }
 }
 
-fn by_parameter<'py>(function: &Bound<'py, PyFunction>, option: &str, table: &Bound<'py, PyMapping>) -> PyResult<Bound<'py, PyDict>> {
+fn by_parameter<'py>(
+    function: &Bound<'py, PyFunction>,
+    option: &str,
+    table: &Bound<'py, PyMapping>,
+) -> PyResult<Bound<'py, PyDict>> {
     let (parameters, _) = parameter_names(function)?;
     by_name(option, table, |name| {
-        let is_mangled = |parameter: &&String| name.starts_with("__") && parameter.starts_with('_') && parameter.ends_with(&name);
-        let found = parameters.iter().find(|parameter| **parameter == name).or_else(|| parameters.iter().find(is_mangled));
+        let is_mangled = |parameter: &&String| {
+            name.starts_with("__") && parameter.starts_with('_') && parameter.ends_with(&name)
+        };
+        let found = parameters
+            .iter()
+            .find(|parameter| **parameter == name)
+            .or_else(|| parameters.iter().find(is_mangled));
         found.cloned().ok_or_else(|| {
             let function = function.getattr("__qualname__").map(|name| name.to_string()).unwrap_or_default();
-            PyTypeError::new_err(format!("{option} has {name:?}, which is not a parameter of {function}({})", parameters.join(", ")))
+            PyTypeError::new_err(format!(
+                "{option} has {name:?}, which is not a parameter of {function}({})",
+                parameters.join(", ")
+            ))
         })
     })
 }
 
-fn by_name<'py>(option: &str, table: &Bound<'py, PyMapping>, rename: impl Fn(String) -> PyResult<String>) -> PyResult<Bound<'py, PyDict>> {
+fn by_name<'py>(
+    option: &str,
+    table: &Bound<'py, PyMapping>,
+    rename: impl Fn(String) -> PyResult<String>,
+) -> PyResult<Bound<'py, PyDict>> {
     let copy = PyDict::new(table.py());
     for pair in table.items()? {
         let (name, value): (Bound<'py, PyAny>, Bound<'py, PyAny>) = pair.extract()?;
         let Ok(name) = name.cast::<PyString>() else {
-            return Err(PyTypeError::new_err(format!("the keys of {option} must be str, not {}", name.get_type().name()?)));
+            return Err(PyTypeError::new_err(format!(
+                "the keys of {option} must be str, not {}",
+                name.get_type().name()?
+            )));
         };
         copy.set_item(rename(name.to_string_lossy().into_owned())?, value)?;
     }
@@ -89,6 +114,7 @@ pub(super) fn parameter_names(function: &Bound<'_, PyFunction>) -> PyResult<(Vec
     let number = |name| code.getattr(name)?.extract::<usize>();
     let plain = number(intern!(py, "co_argcount"))? + number(intern!(py, "co_kwonlyargcount"))?;
     let collecting = number(intern!(py, "co_flags"))? & (ffi::CO_VARARGS | ffi::CO_VARKEYWORDS) as usize;
-    let names = code.getattr(intern!(py, "co_varnames"))?.try_iter()?.take(plain + collecting.count_ones() as usize);
+    let names =
+        code.getattr(intern!(py, "co_varnames"))?.try_iter()?.take(plain + collecting.count_ones() as usize);
     Ok((names.map(|name| name?.extract()).collect::<PyResult<_>>()?, plain))
 }

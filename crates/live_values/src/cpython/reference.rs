@@ -73,13 +73,19 @@ impl<'a> Reference<'a> {
 }
 
 /// The name of a resolved read, with its root replaced by the name of the object or its class.
-pub fn fully_qualified_name(py: Python<'_>, reads: &Reads, outcomes: &Outcomes<Py<PyAny>>, read: ReadId) -> Option<Vec<String>> {
+pub fn fully_qualified_name(
+    py: Python<'_>,
+    reads: &Reads,
+    outcomes: &Outcomes<Py<PyAny>>,
+    read: ReadId,
+) -> Option<Vec<String>> {
     outcomes[read].value.as_ref().ok()?;
     let (names, symbols) = (reads.names(), reads.symbols());
     let mut parts = Vec::new();
     for id in std::iter::successors(Some(read), |&id| reads[id].step.base()) {
         let Outcome { kind, value, class, .. } = &outcomes[id];
-        let own_name = |object: &Bound<'_, PyAny>| name_of(object).map(|name| name.to_string_lossy().into_owned());
+        let own_name =
+            |object: &Bound<'_, PyAny>| name_of(object).map(|name| name.to_string_lossy().into_owned());
         parts.push(match (names[reads[id].name], value) {
             (Name::Attribute { name, .. }, Ok(_)) => symbols[name].into(),
             (Name::Item { key, .. }, Ok(_)) => format!("[{}]", names.qual_name(key, symbols)),

@@ -19,7 +19,8 @@ use crate::Outcomes;
 pub fn resolve<'py>(callable: &Bound<'py, PyAny>, options: &Options<'py>) -> PyResult<Resolution> {
     let callee = Callee::of(callable, options.unwrap)?;
     let analysis = Analysis::of(&callee.function)?;
-    let outcomes = crate::resolve(analysis.reads(), &mut FunctionEnvironment::new(&callee, &analysis, options)?)?;
+    let outcomes =
+        crate::resolve(analysis.reads(), &mut FunctionEnvironment::new(&callee, &analysis, options)?)?;
     let outcomes = outcomes.into_iter().map(|outcome| outcome.map(Bound::unbind)).collect();
     Ok(Resolution { function: callee.function.unbind(), analysis, outcomes })
 }
@@ -69,7 +70,9 @@ impl Resolution {
     pub fn get(&self, name: &QualName) -> Option<&Py<PyAny>> {
         let reads = self.analysis.reads();
         let name = reads.names().find(name, reads.symbols())?;
-        self.references().filter(|reference| reference.read().name == name).find_map(|reference| reference.value())
+        self.references()
+            .filter(|reference| reference.read().name == name)
+            .find_map(|reference| reference.value())
     }
 
     /// Shows the garbage collector what is held, for a Python class that holds a resolution.
