@@ -18,6 +18,7 @@ from livescope._native.inspect import (
     ismodule,
     isroutine,
 )
+from livescope._native.source import getfile, getsource, getsourcefile, getsourcelines
 
 
 class ArgSpec(NamedTuple):
@@ -37,11 +38,15 @@ __all__ = [
     "getargspec",
     "getcallargs",
     "getdoc",
+    "getfile",
     "getframeinfo",
     "getfullargspec",
     "getmembers",
     "getmodule",
     "getmro",
+    "getsource",
+    "getsourcefile",
+    "getsourcelines",
     "isbuiltin",
     "isclass",
     "isframe",

@@ -11,6 +11,7 @@ mod plain_object;
 mod qual_names;
 mod reference;
 mod resolution;
+mod source;
 
 use livescope::syntax::cpython::Exception;
 use pyo3::prelude::*;
@@ -40,6 +41,7 @@ const SUBMODULES: &[(&str, Register)] = &[
     ("namespace", namespace::register),
     ("parser", parser::register),
     ("qual_names", qual_names::register),
+    ("source", source::register),
     ("resolution", resolution::register),
 ];
 

@@ -25,5 +25,5 @@ pub use callee::Callee;
 pub use decorator::{Unwrapped, attach_decorator, forwarding_target, initialise_decorator, rewrap};
 pub use layer::{Layer, LayerKind, peel};
 pub use registry::register_wrapper;
-pub use source::{class_source, function_source};
+pub use source::{Source, class_source, function_source};
 pub use standard::{signature, signature_text};

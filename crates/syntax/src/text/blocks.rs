@@ -144,18 +144,24 @@ impl Outline {
         (entry.start <= offset).then_some(entry.start)
     }
 
-    pub fn classes_named<'a>(&'a self, source: &'a str, name: &'a str) -> impl Iterator<Item = Class<'a>> {
+    pub fn classes<'a>(
+        &'a self,
+        source: &'a str,
+        is_wanted: impl Fn(&str) -> bool,
+    ) -> impl Iterator<Item = Class<'a>> {
         let name_of = |entry: &Entry| source.get(entry.name.clone()).unwrap_or_default();
-        self.0.iter().filter(move |entry| entry.is_class && name_of(entry) == name).filter_map(move |entry| {
-            let mut parts = vec![name];
-            let mut inner = entry;
-            while let Some(parent) = inner.parent {
-                inner = &self.0[parent];
-                parts.extend((!inner.is_class).then_some("<locals>"));
-                parts.push(name_of(inner));
-            }
-            parts.reverse();
-            Some(Class { block: block_from(source, entry.start)?, qualified_name: parts.join(".") })
-        })
+        self.0.iter().filter(move |entry| entry.is_class && is_wanted(name_of(entry))).filter_map(
+            move |entry| {
+                let mut parts = vec![name_of(entry)];
+                let mut inner = entry;
+                while let Some(parent) = inner.parent {
+                    inner = &self.0[parent];
+                    parts.extend((!inner.is_class).then_some("<locals>"));
+                    parts.push(name_of(inner));
+                }
+                parts.reverse();
+                Some(Class { block: block_from(source, entry.start)?, qualified_name: parts.join(".") })
+            },
+        )
     }
 }

@@ -13,6 +13,7 @@
 
 mod blocks;
 mod dedent;
+mod defaults;
 mod definition;
 mod lambdas;
 mod lines;
@@ -21,6 +22,7 @@ mod source_text;
 mod tokens;
 
 pub use blocks::{Block, Class};
+pub use defaults::literal_defaults;
 pub use definition::Definition;
 pub use lambdas::Lambda;
 pub use nesting::nesting_bound;

@@ -66,9 +66,9 @@ impl SourceText {
         })
     }
 
-    /// Every `class` statement whose name is `name`, in source order.
-    pub fn classes_named<'a>(&'a self, name: &'a str) -> impl Iterator<Item = Class<'a>> {
-        self.outline().classes_named(&self.text, name)
+    /// Every `class` statement whose name `is_wanted` accepts, in source order.
+    pub fn classes(&self, is_wanted: impl Fn(&str) -> bool) -> impl Iterator<Item = Class<'_>> {
+        self.outline().classes(&self.text, is_wanted)
     }
 
     /// The lambdas whose keyword is on `line`, in source order.

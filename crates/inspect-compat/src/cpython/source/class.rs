@@ -8,7 +8,7 @@ use pyo3::types::{PyDict, PyFunction, PyModule, PyString, PyType};
 
 use super::compiled::Recipe;
 use super::evidence::Evidence;
-use super::function::cut;
+use super::function::{cut, normalised};
 use super::literals::contradicts;
 use super::origin::Origin;
 use crate::cpython::Callee;
@@ -84,7 +84,7 @@ impl<'py> Witness<'py> {
         let mut starts = Vec::new();
         for method in &self.methods {
             let code = Code::of(&method.getattr("__code__")?)?;
-            if cut(&code, evidence)?.is_none() {
+            if cut(&code, Some(method), evidence)?.is_none() {
                 return Ok(None);
             }
             starts.extend(text.line_start(code.first_line));
@@ -93,13 +93,21 @@ impl<'py> Witness<'py> {
         let first_line =
             self.members.get_item("__firstlineno__")?.and_then(|line| line.extract::<u32>().ok());
         let name = self.qualified_name.rsplit('.').next().unwrap_or_default();
-        let mut blocks: Vec<Block<'_>> = text
-            .classes_named(name)
+        let py = self.members.py();
+        let spells = |written: &str, name: &str| normalised(py, written).is_ok_and(|written| written == name);
+        let namesakes: Vec<_> = text.classes(|written| spells(written, name)).collect();
+        if namesakes.is_empty() && starts.is_empty() {
+            let message =
+                format!("no source for class '{name}': its module has no class statement of that name");
+            return Err(Exception::SourceUnavailable.new_err(py, message));
+        }
+        let mut blocks: Vec<Block<'_>> = namesakes
+            .into_iter()
             .filter(|class| match first_line.and_then(|line| text.line_start(line)) {
                 Some(start) => (class.block.range().start..class.block.header().end).contains(&start),
                 None => {
                     first_line.is_none()
-                        && (!starts.is_empty() || class.qualified_name == self.qualified_name)
+                        && (!starts.is_empty() || spells(&class.qualified_name, &self.qualified_name))
                 }
             })
             .map(|class| class.block)
@@ -108,8 +116,7 @@ impl<'py> Witness<'py> {
         if !starts.is_empty() {
             blocks.drain(..blocks.len().saturating_sub(1));
         }
-        if !evidence.is_unedited || blocks.len() > 1 {
-            let py = self.members.py();
+        if evidence.may_be_edited() || blocks.len() > 1 {
             let compiled = evidence.document.compiled(py, Recipe::Whole(0), None)?;
             let mut possible = Vec::new();
             for block in blocks {
@@ -128,7 +135,7 @@ impl<'py> Witness<'py> {
                 let (name, first, second) = (&self.qualified_name, line_of(first), line_of(second));
                 let message =
                     format!("no source for class '{name}': lines {first} and {second} both define it");
-                Err(Exception::SourceUnavailable.new_err(self.members.py(), message))
+                Err(Exception::SourceUnavailable.new_err(py, message))
             }
         }
     }

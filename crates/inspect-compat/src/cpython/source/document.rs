@@ -13,6 +13,7 @@ use pyo3::types::PyBytes;
 
 use super::clock::Stamp;
 use super::compiled::{Compiled, Recipe};
+use super::evidence::ordinary;
 
 /// The largest file that is read.
 pub(super) const MAX_FILE_BYTES: u64 = 256 << 20;
@@ -101,14 +102,15 @@ impl Document {
     }
 }
 
-/// Decodes a file's bytes as an import does.
-pub(super) fn decode(name: &str, bytes: &Bound<'_, PyBytes>) -> PyResult<String> {
+/// Decodes a file's bytes as an import does, or raises `failure`.
+pub(super) fn decode(name: &str, bytes: &Bound<'_, PyBytes>, failure: Exception) -> PyResult<String> {
     let py = bytes.py();
     // `importlib.util` re-exports this function, but takes milliseconds to import.
     let machinery = py.import(intern!(py, "_frozen_importlib_external"))?;
-    let text = machinery.call_method1(intern!(py, "decode_source"), (bytes,)).and_then(|text| text.extract());
-    text.or_else(|error| {
-        let cause = super::evidence::ordinary(py, error)?;
-        Err(Exception::SourceUnavailable.new_err(py, format!("cannot decode {name}: {cause}")))
-    })
+    let decoded = machinery.call_method1(intern!(py, "decode_source"), (bytes,));
+    match decoded.and_then(|text| text.extract::<String>()) {
+        // It holds back a final carriage return, in case a line feed follows.
+        Ok(text) => Ok(if bytes.as_bytes().ends_with(b"\r") { text + "\n" } else { text }),
+        Err(error) => Err(failure.new_err(py, format!("cannot decode {name}: {}", ordinary(py, error)?))),
+    }
 }

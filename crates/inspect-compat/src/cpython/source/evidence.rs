@@ -23,6 +23,11 @@ pub(super) struct Evidence<'a, 'py> {
 }
 
 impl<'py> Evidence<'_, 'py> {
+    /// Whether the text is a file's, written since the interpreter started.
+    pub fn may_be_edited(&self) -> bool {
+        self.document.stamp().is_some() && !self.is_unedited
+    }
+
     /// Whether `code` comes from the definition of `name` that fills `range`.
     pub fn supports(&self, code: &Code<'py>, name: &str, range: &Range<usize>) -> PyResult<bool> {
         let py = self.origin.py();
@@ -32,9 +37,14 @@ impl<'py> Evidence<'_, 'py> {
         if self.is_unedited && has_name && spot_check::agrees(code, text, range)? {
             return Ok(true);
         }
+        // `code.replace` may give it a new name, but so may an edit to the file.
+        let qualified_name = code.object.getattr(intern!(py, "co_qualname"))?.to_string();
+        if !has_name && !self.is_unedited && qualified_name.rsplit('.').next() != Some(name) {
+            return Ok(false);
+        }
         let loader = self.origin.loader();
         let hook = loader.as_ref().map(Hook::of).transpose()?.flatten();
-        if self.is_unedited && has_name && hook.is_some() {
+        if self.is_unedited && has_name && hook.is_some_and(|hook| hook != Hook::Repeatable(Recipe::Pytest)) {
             return Ok(true);
         }
         let any = |recipe, test: fn(&Bound<'py, PyAny>, &Bound<'py, PyAny>) -> PyResult<bool>| {
@@ -61,7 +71,7 @@ impl<'py> Evidence<'_, 'py> {
 }
 
 /// A loader that may have rewritten what it imported.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, PartialEq)]
 enum Hook {
     Repeatable(Recipe),
     Unknown,

@@ -1,6 +1,7 @@
 //! The text of a function or lambda.
 
 use std::borrow::Cow;
+use std::ops::Range;
 
 use livescope_syntax::text::{Definition, Lambda, SourceText};
 use pyo3::intern;
@@ -8,6 +9,7 @@ use pyo3::prelude::*;
 use pyo3::types::{PyFunction, PyString};
 
 use super::evidence::Evidence;
+use super::literals::has_other_defaults;
 use super::origin::Origin;
 use crate::cpython::bytecode::{Code, Op};
 
@@ -19,7 +21,8 @@ pub fn function_source(function: &Bound<'_, PyFunction>) -> PyResult<Definition>
     let py = function.py();
     let code = Code::of(&function.getattr(intern!(py, "__code__"))?)?;
     let globals = function.getattr(intern!(py, "__globals__"))?.cast_into().ok();
-    Origin::of_code(&code.object, globals)?.search(|| describe(&code), |evidence| cut(&code, evidence))
+    Origin::of_code(&code.object, globals)?
+        .search(|| describe(&code), |evidence| cut(&code, Some(function), evidence))
 }
 
 pub(super) fn describe(code: &Code<'_>) -> String {
@@ -27,17 +30,31 @@ pub(super) fn describe(code: &Code<'_>) -> String {
     format!("'{name}' (line {})", code.first_line)
 }
 
-/// The definition of `code`, if the evidence supports it.
-pub(super) fn cut<'py>(code: &Code<'py>, evidence: &Evidence<'_, 'py>) -> PyResult<Option<Definition>> {
+/// The definition of `code`, if the evidence supports it. `function` has the defaults.
+pub(super) fn cut<'py>(
+    code: &Code<'py>,
+    function: Option<&Bound<'py, PyFunction>>,
+    evidence: &Evidence<'_, 'py>,
+) -> PyResult<Option<Definition>> {
     let py = code.object.py();
     let text = &evidence.document.text;
+    let is_believed = |name: &str, range: Range<usize>, header: Range<usize>| {
+        let header = text.as_str().get(header).unwrap_or_default();
+        PyResult::Ok(
+            evidence.supports(code, name, &range)?
+                && match function.filter(|_| evidence.may_be_edited()) {
+                    Some(function) => !has_other_defaults(function, header)?,
+                    None => true,
+                },
+        )
+    };
     if code.object.getattr(intern!(py, "co_name"))?.cast::<PyString>()? == "<lambda>" {
         let Some(lambda) = find_lambda(code, text) else { return Ok(None) };
-        return Ok(evidence.supports(code, "<lambda>", &lambda.range())?.then(|| text.cut_lambda(lambda)));
+        return Ok(is_believed("<lambda>", lambda.range(), lambda.range())?.then(|| text.cut_lambda(lambda)));
     }
     let Some(block) = text.block_at(code.first_line) else { return Ok(None) };
     let name = normalised(py, block.name())?;
-    Ok(evidence.supports(code, &name, &block.range())?.then(|| text.cut_block(&block)))
+    Ok(is_believed(&name, block.range(), block.header())?.then(|| text.cut_block(&block)))
 }
 
 /// An identifier as the compiler reads it.

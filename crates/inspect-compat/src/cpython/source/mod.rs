@@ -10,6 +10,7 @@ mod document;
 mod evidence;
 mod function;
 mod literals;
+mod object;
 mod origin;
 mod same_code;
 mod spot_check;
@@ -17,3 +18,4 @@ mod table;
 
 pub use class::class_source;
 pub use function::function_source;
+pub use object::Source;

@@ -6,6 +6,7 @@ use std::sync::Arc;
 use std::time::SystemTime;
 
 use livescope_syntax::cpython::Exception;
+use pyo3::exceptions::PyOSError;
 use pyo3::intern;
 use pyo3::prelude::*;
 use pyo3::sync::PyOnceLock;
@@ -47,6 +48,11 @@ impl<'py> Origin<'py> {
         self.file.py()
     }
 
+    pub fn is_file_of(&self, code: &Bound<'py, PyAny>) -> PyResult<bool> {
+        let file = code.getattr(intern!(self.py(), "co_filename"))?.cast_into::<PyString>()?;
+        Ok(file.to_string_lossy() == self.file.to_string_lossy())
+    }
+
     fn global(&self, name: &Bound<'py, PyString>) -> Option<Bound<'py, PyAny>> {
         self.globals.as_ref()?.get_item(name).ok()?.filter(|value| !value.is_none())
     }
@@ -70,7 +76,7 @@ impl<'py> Origin<'py> {
         let is_label = name.starts_with('<') && name.ends_with('>');
         let (current, unreadable) = match if is_label { Ok(None) } else { self.on_disk(&name, &known) } {
             Ok(current) => (current, None),
-            Err(error) if Exception::SourceUnavailable.matches(py, &error) => (None, Some(error)),
+            Err(error) if error.is_instance_of::<PyOSError>(py) => (None, Some(error)),
             Err(error) => return Err(error),
         };
         let is_current =
@@ -134,11 +140,13 @@ impl<'py> Origin<'py> {
         let bytes = fs::read(&path).map_err(|error| {
             Exception::SourceUnavailable.new_err(py, format!("cannot read {name}: {error}"))
         })?;
-        let text = decode(name, &PyBytes::new(py, &bytes))?;
+        let predates_interpreter = fs::metadata(&path).is_ok_and(|after| Stamp::of(&after) == stamp)
+            && stamp.predates_interpreter(&path, *START.get_or_init(py, interpreter_start));
+        let failure =
+            if predates_interpreter { Exception::SourceUnavailable } else { Exception::SourceChanged };
+        let text = decode(name, &PyBytes::new(py, &bytes), failure)?;
         let document = same_stamp.filter(|document| document.text.as_str() == text).cloned();
         let document = document.unwrap_or_else(|| {
-            let predates_interpreter = fs::metadata(&path).is_ok_and(|after| Stamp::of(&after) == stamp)
-                && stamp.predates_interpreter(&path, *START.get_or_init(py, interpreter_start));
             table::insert(py, name, Document::new(text, Provenance::Disk { stamp, predates_interpreter }))
         });
         document.seen_at(time);
@@ -185,7 +193,7 @@ impl<'py> Origin<'py> {
         remembered(name, known, &spec, || {
             // `zipimporter.get_source` ignores coding lines and byte order marks.
             match loader.call_method1(intern!(py, "get_data"), (&self.file,)) {
-                Ok(bytes) => decode(name, bytes.cast()?),
+                Ok(bytes) => decode(name, bytes.cast()?, Exception::SourceUnavailable),
                 Err(error) => {
                     ordinary(py, error)?;
                     loader.call_method1(intern!(py, "get_source"), (spec.getattr("name")?,))?.extract()

@@ -22,7 +22,13 @@ pub(super) fn fits(code: &Code<'_>, text: &SourceText, range: &Range<usize>) -> 
 }
 
 fn all_instructions(code: &Code<'_>, accept: impl Fn(&Code<'_>, &Instruction) -> bool) -> PyResult<bool> {
-    let accept_all = |code: &Code<'_>| code.instructions().all(|it| it.span.is_none() || accept(code, &it));
+    let accept_all = |code: &Code<'_>| {
+        // An instruction with no expression of its own repeats the position before it.
+        let mut previous = None;
+        let mut is_placed =
+            |it: &Instruction| it.span.is_some() && previous.replace(it.span) != Some(it.span);
+        code.instructions().all(|it| !is_placed(&it) || accept(code, &it))
+    };
     if !accept_all(code) {
         return Ok(false);
     }
