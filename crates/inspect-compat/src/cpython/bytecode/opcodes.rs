@@ -2,7 +2,6 @@
 
 use pyo3::prelude::*;
 use pyo3::sync::PyOnceLock;
-use pyo3::types::PyDict;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Op {
@@ -79,13 +78,13 @@ impl Op {
         let module = py.import("opcode")?;
         let jumps = module.getattr("hasjrel")?;
         let mut table = [Self::Other; 256];
-        for (name, number) in module.getattr("opmap")?.cast_into::<PyDict>()? {
-            let Some(op) = table.get_mut(number.extract::<usize>()?) else { continue };
-            let name = name.extract::<&str>()?;
+        for item in module.getattr("opmap")?.call_method0("items")?.try_iter()? {
+            let (name, number): (String, usize) = item?.extract()?;
+            let Some(op) = table.get_mut(number) else { continue };
             *op = match jumps.contains(number)? {
                 true if name.contains("BACKWARD") || name == "END_ASYNC_FOR" => Self::JumpBackward,
                 true => Self::JumpForward,
-                false => Self::named(name),
+                false => Self::named(&name),
             };
         }
         Ok(TABLE.get_or_init(py, || table))
