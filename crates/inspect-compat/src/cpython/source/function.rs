@@ -3,6 +3,7 @@
 use std::borrow::Cow;
 use std::ops::Range;
 
+use livescope_syntax::cpython::Exception;
 use livescope_syntax::text::{Definition, Lambda, SourceText};
 use pyo3::intern;
 use pyo3::prelude::*;
@@ -48,13 +49,33 @@ pub(super) fn cut<'py>(
                 },
         )
     };
-    if code.object.getattr(intern!(py, "co_name"))?.cast::<PyString>()? == "<lambda>" {
-        let Some(lambda) = find_lambda(code, text) else { return Ok(None) };
-        return Ok(is_believed("<lambda>", lambda.range(), lambda.range())?.then(|| text.cut_lambda(lambda)));
+    let own_name = code.object.getattr(intern!(py, "co_name"))?.cast_into::<PyString>()?;
+    let own_name = own_name.to_string_lossy();
+    if own_name == "<lambda>" {
+        if let Some(lambda) = find_lambda(code, text) {
+            return Ok(
+                is_believed(&own_name, lambda.range(), lambda.range())?.then(|| text.cut_lambda(lambda))
+            );
+        }
+    } else if let Some(block) = text.block_at(code.first_line) {
+        let name = normalised(py, block.name())?;
+        if is_believed(&name, block.range(), block.header())? {
+            return Ok(Some(text.cut_block(&block)));
+        } else if name == own_name {
+            return Ok(None);
+        }
     }
-    let Some(block) = text.block_at(code.first_line) else { return Ok(None) };
-    let name = normalised(py, block.name())?;
-    Ok(is_believed(&name, block.range(), block.header())?.then(|| text.cut_block(&block)))
+    // The text may be right and still have no definition for this code.
+    if !evidence.is_unedited && evidence.supports(code, &own_name, &(0..text.as_str().len()))? {
+        let problem = match own_name == "<lambda>" {
+            true => "its code has no columns to tell it from the other lambdas of that line",
+            false => "the compiler made it, with no def of its own",
+        };
+        return Err(
+            Exception::SourceUnavailable.new_err(py, format!("no source for {}: {problem}", describe(code)))
+        );
+    }
+    Ok(None)
 }
 
 /// An identifier as the compiler reads it.

@@ -1,0 +1,127 @@
+"""Resolving functions that have no source."""
+
+import argparse
+import dataclasses
+import importlib
+import json.decoder
+import os
+import py_compile
+import sys
+import textwrap
+import types
+
+import pytest
+
+import livescope
+
+
+def without_source(function):
+    code = function.__code__.replace(co_filename="<gone>")
+    return types.FunctionType(code, function.__globals__, closure=function.__closure__)
+
+
+def reads(text, **space):
+    """The longest chains that `f` reads, each with its value or the reason that it has none."""
+    exec(textwrap.dedent(text), space)
+    result = livescope.resolve(space["f"])
+    assert not result.has_source
+    found = {str(r.name): r.value if r.resolved else r.reason for r in result.references}
+    return {name: it for name, it in found.items() if not any(n.startswith(name + ".") for n in found)}
+
+
+def config():
+    return types.SimpleNamespace(n=1, inner=types.SimpleNamespace(m=2))
+
+
+def test_chains_in_nested_code():
+    text = """
+        def outer(cell):
+            def f():
+                class K:
+                    a = cell.n
+                    b: int = G.n
+                return [lambda: (G.inner.m, len, missing) for _ in cell.inner.m]
+            return f
+        f = outer(G)
+    """
+    expected = {"cell.n": 1, "G.n": 1, "G.inner.m": 2, "cell.inner.m": 2}
+    assert reads(text, G=config()) == {**expected, "int": int, "len": len, "missing": "undefined"}
+
+
+def test_a_chain_does_not_cross_a_branch():
+    assert reads("def f(): return (A if C else B).n + A + B + C + A", A=1, B=2, C=3) == {
+        "A": 1,
+        "B": 2,
+        "C": 3,
+    }
+
+
+@pytest.mark.parametrize(
+    "store",
+    [
+        "G.inner.m = 3",
+        "G.inner.m += 3",
+        "G.inner = 3",
+        "del G.inner",
+        "global G; G = 3",
+        "a = G; b = a.inner; b.m = 3",
+        "def g(): G.inner.m = 3",
+    ],
+)
+def test_a_stored_name_has_no_value(store):
+    assert reads(f"def f():\n    {store}\n    return G.inner.m", G=config())["G.inner.m"] == "reassigned"
+
+
+def test_a_store_leaves_its_siblings_alone():
+    assert reads("def f():\n    G.inner.m = 3\n    return G.n", G=config())["G.n"] == 1
+
+
+def test_a_class_body_may_hide_a_global():
+    assert reads("def f():\n    class K:\n        N = 2\n        m = N", N=1) == {"N": "reassigned"}
+
+
+def test_more_names_than_fit_in_one_byte():
+    values = {f"g{number}": number for number in range(600)}
+    assert reads(f"def f(): return [{', '.join(values)}]", **values) == values
+
+
+def test_a_module_that_is_only_a_pyc(tmp_path, monkeypatch):
+    (tmp_path / "only_compiled.py").write_text("import math\ndef f(): return math.pi\n")
+    py_compile.compile(tmp_path / "only_compiled.py", tmp_path / "only_compiled.pyc")
+    os.remove(tmp_path / "only_compiled.py")
+    monkeypatch.syspath_prepend(tmp_path)
+    result = livescope.resolve(importlib.import_module("only_compiled").f)
+    del sys.modules["only_compiled"]
+    assert not result.has_source and 3.14 < result["math.pi"] < 3.15
+
+
+def test_a_generated_dataclass_method():
+    cls = dataclasses.make_dataclass("K", [("items", list, dataclasses.field(default_factory=list))])
+    result = livescope.resolve(cls.__init__)
+    assert not result.has_source and any(r.resolved and r.value is list for r in result.references)
+
+
+def outside_reads(function):
+    references = livescope.resolve(function, evaluate="none", unwrap=False).references
+    return {
+        (r.line, r.column, str(r.name)): r
+        for r in references
+        if r.kind in ("global", "builtin", "closure") and "[" not in str(r.name) and "__" not in str(r.name)
+    }
+
+
+@pytest.mark.parametrize("module", [argparse, json.decoder, textwrap], ids=lambda module: module.__name__)
+def test_bytecode_and_source_agree(module):
+    owners = [module, *(it for it in vars(module).values() if isinstance(it, type))]
+    members = [it for owner in owners for it in vars(owner).values() if isinstance(it, types.FunctionType)]
+    functions = [it for it in members if it.__code__.co_filename == module.__file__]
+    assert len(functions) > 5
+    for function in functions:
+        written, compiled = outside_reads(function), outside_reads(without_source(function))
+        assert written.keys() == compiled.keys(), function
+        for place, found in compiled.items():
+            expected = written[place]
+            assert found.kind == expected.kind, place
+            if found.reason != "reassigned":
+                assert found.reason == expected.reason, place
+                assert not found.resolved or found.value is expected.value or found.value == expected.value
