@@ -17,7 +17,9 @@ import livescope
 
 def without_source(function):
     code = function.__code__.replace(co_filename="<gone>")
-    return types.FunctionType(code, function.__globals__, closure=function.__closure__)
+    copy = types.FunctionType(code, function.__globals__, closure=function.__closure__)
+    assert not livescope.resolve(copy).has_source
+    return copy
 
 
 def reads(text, **space):
@@ -125,3 +127,19 @@ def test_bytecode_and_source_agree(module):
             if found.reason != "reassigned":
                 assert found.reason == expected.reason, place
                 assert not found.resolved or found.value is expected.value or found.value == expected.value
+
+
+@pytest.mark.parametrize(
+    ("body", "expected"),
+    [
+        ("use(G.n); G.n = 2", 1),
+        ("G.n += 1", 1),
+        ("for _ in use: use(G.n); G.n = 2", "reassigned"),
+        ("while G.n: G.n = 0", "reassigned"),
+        ("g = lambda: G.n; G.n = 2", "reassigned"),
+        ("try: use()\n except OSError: G.n = 2\n use(); use(); use(G.n)", "reassigned"),
+        ("try: G.n = 2; use()\n except OSError: use(G.n)", "reassigned"),
+    ],
+)
+def test_a_store_counts_for_the_reads_that_may_follow_it(body, expected):
+    assert reads(f"def f(use):\n {body}", G=config())["G.n"] == expected

@@ -40,8 +40,8 @@ def test_files_as_people_save_them(load, data, expected):
 
 def test_a_name_that_the_compiler_normalises(load):
     module = load("def \u00b5(): pass\nclass \u00b5K: pass\n")
-    assert getsource(getattr(module, "\u03bc")) == "def \u00b5(): pass\n"
-    assert getsource(getattr(module, "\u03bcK")) == "class \u00b5K: pass\n"
+    assert getsource(vars(module)["\u03bc"]) == "def \u00b5(): pass\n"
+    assert getsource(vars(module)["\u03bcK"]) == "class \u00b5K: pass\n"
 
 
 LAMBDAS = [

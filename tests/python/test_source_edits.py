@@ -173,9 +173,7 @@ def later(tmp_path):
         time.sleep(0.1)
         command = [sys.executable, "-B", "-c", PRELUDE + textwrap.dedent(script)]
         path = os.pathsep.join([str(tmp_path), *sys.path])
-        done = subprocess.run(command, env={**os.environ, "PYTHONPATH": path}, capture_output=True, text=True)
-        assert done.returncode == 0, done.stderr
-        return done.stdout.split()
+        return subprocess.check_output(command, env={**os.environ, "PYTHONPATH": path}, text=True).split()
 
     return later
 

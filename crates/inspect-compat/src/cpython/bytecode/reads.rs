@@ -4,7 +4,7 @@ use ahash::{AHashMap, AHashSet};
 use pyo3::intern;
 use pyo3::prelude::*;
 
-use super::stores::{Path, Root, Stores};
+use super::stores::{Path, Root, Stores, reaches};
 use super::{Code, Instruction, Op, Span};
 
 /// What a code object and the code nested in it read and import.
@@ -29,7 +29,7 @@ pub struct Chain {
     pub is_parameter: bool,
     /// `["linalg", "norm"]` for `np.linalg.norm`.
     pub attributes: Vec<String>,
-    /// The first part that the code stores to or deletes anywhere: 0 is the root, 1 the first attribute.
+    /// The first part that the code may have stored to or deleted by then: 0 is the root, 1 the first attribute.
     pub reassigned_from: Option<usize>,
     /// Whether the whole chain is known to be called.
     pub is_called: bool,
@@ -124,6 +124,8 @@ struct Found {
     path: Path,
     start: (u32, u32),
     end: Option<(u32, u32)>,
+    /// Where the function reads it. Nested code may run at any time, so it counts as last.
+    offset: usize,
     is_called: bool,
     /// The class body that reads it may have bound the name.
     is_shadowed: bool,
@@ -151,10 +153,13 @@ impl Reader {
             class_names.extend(all.iter().filter(|it| it.op == Op::StoreName).map(|it| it.argument));
         }
         let first = self.found.len();
+        let is_nested = variables.scope > 0;
+        let reaches = if is_nested { vec![0; all.len()] } else { reaches(&all) };
         // Whether the latest chain is what the previous instruction left on the stack.
         let mut is_open = false;
         for (index, instruction) in all.iter().enumerate() {
             let &Instruction { op, argument, .. } = instruction;
+            self.stores.reach = reaches[index];
             let continues = std::mem::take(&mut is_open) && !targets.contains(&instruction.offset);
             let top = self.found.last_mut().filter(|_| continues);
             let name = || code.name(argument).unwrap_or_default().to_owned();
@@ -215,6 +220,9 @@ impl Reader {
                 _ => {}
             }
         }
+        if is_nested {
+            self.found[first..].iter_mut().for_each(|found| found.offset = usize::MAX);
+        }
         mark_calls(&mut self.found[first..], &all);
     }
 
@@ -230,6 +238,7 @@ impl Reader {
             path: root.into(),
             start: start_of(instruction),
             end: instruction.span.map(|span| span.end),
+            offset: instruction.offset,
             is_called: false,
             is_shadowed: false,
             is_misplaced: false,
@@ -240,7 +249,7 @@ impl Reader {
     fn open_second(&mut self, root: Option<Root>, instruction: &Instruction) -> bool {
         let is_open = self.open(root, instruction);
         if let Some(found) = self.found.last_mut().filter(|_| is_open) {
-            (found.is_misplaced, found.end) = (true, None);
+            (found.is_misplaced, found.end, found.offset) = (true, None, instruction.next);
         }
         is_open
     }
@@ -249,9 +258,14 @@ impl Reader {
         let stored = self.stores.finish();
         self.found.sort_by_key(|found| found.start);
         // The compiler repeats `finally` blocks and loop conditions.
-        let mut seen = AHashSet::new();
-        let chains = self.found.iter().filter(|found| seen.insert((found.start, &found.path)));
+        let mut last_copies = AHashMap::new();
+        for found in &self.found {
+            let offset = last_copies.entry((found.start, &found.path)).or_insert(found.offset);
+            *offset = found.offset.max(*offset);
+        }
+        let chains = self.found.iter();
         let chains = chains.filter_map(|Found { path, start, is_called, is_shadowed, .. }| {
+            let offset = last_copies.remove(&(*start, path))?;
             let (Root::Global(root) | Root::Closure(root) | Root::Parameter(root)) = &path.root else {
                 return None;
             };
@@ -260,7 +274,7 @@ impl Reader {
                 is_closure: matches!(path.root, Root::Closure(_)),
                 is_parameter: matches!(path.root, Root::Parameter(_)),
                 attributes: path.attributes.clone(),
-                reassigned_from: if *is_shadowed { Some(0) } else { stored.first_in(path) },
+                reassigned_from: if *is_shadowed { Some(0) } else { stored.first_in(path, offset) },
                 is_called: *is_called,
                 line: start.0,
                 column: start.1,

@@ -1,6 +1,8 @@
 //! Which dotted names some code stores to.
 
-use ahash::{AHashMap, AHashSet};
+use ahash::AHashMap;
+
+use super::Instruction;
 
 /// `a = cfg; b = a.x; b.y = 1` takes two steps. The bound ends `a = a.next`.
 const MAX_ALIAS_STEPS: usize = 4;
@@ -28,14 +30,17 @@ impl From<Root> for Path {
 
 #[derive(Default)]
 pub(super) struct Stores {
-    stored: AHashSet<Path>,
+    /// Each store, and the first offset in the function that may run after it.
+    stored: Vec<(Path, usize)>,
+    /// That offset for the instruction being read.
+    pub reach: usize,
     /// What each local is bound to, or `None` if it has several bindings.
     aliases: AHashMap<Root, Option<Path>>,
 }
 
 impl Stores {
     pub fn add(&mut self, path: Path) {
-        self.stored.insert(path);
+        self.stored.push((path, self.reach));
     }
 
     /// Records `variable = value`.
@@ -49,25 +54,45 @@ impl Stores {
 
     /// The stores, with those through an alias under the name that it stands for.
     pub fn finish(self) -> Stored {
-        let mut by_root: AHashMap<Root, AHashSet<Vec<String>>> = AHashMap::new();
-        for mut path in self.stored {
+        let mut by_root: AHashMap<Root, AHashMap<Vec<String>, usize>> = AHashMap::new();
+        for (mut path, reach) in self.stored {
             for _ in 0..MAX_ALIAS_STEPS {
                 let Some(Some(target)) = self.aliases.get(&path.root) else { break };
                 path.root = target.root.clone();
                 path.attributes.splice(0..0, target.attributes.iter().cloned());
             }
-            by_root.entry(path.root).or_default().insert(path.attributes);
+            let earliest = by_root.entry(path.root).or_default().entry(path.attributes).or_insert(reach);
+            *earliest = reach.min(*earliest);
         }
         Stored(by_root)
     }
 }
 
-pub(super) struct Stored(AHashMap<Root, AHashSet<Vec<String>>>);
+pub(super) struct Stored(AHashMap<Root, AHashMap<Vec<String>, usize>>);
 
 impl Stored {
-    /// How many attributes the shortest stored prefix of `path` has.
-    pub fn first_in(&self, path: &Path) -> Option<usize> {
+    /// How many attributes the shortest prefix of `path` has that may be stored before `offset` runs.
+    pub fn first_in(&self, path: &Path, offset: usize) -> Option<usize> {
         let stored = self.0.get(&path.root)?;
-        (0..=path.attributes.len()).find(|&length| stored.contains(&path.attributes[..length]))
+        (0..=path.attributes.len())
+            .find(|&length| stored.get(&path.attributes[..length]).is_some_and(|&reach| reach <= offset))
     }
+}
+
+/// For each instruction, an offset below which nothing runs after it.
+///
+/// Any later jump is taken to be reachable. Handlers need no edges: they follow the code that they guard.
+pub(super) fn reaches(instructions: &[Instruction]) -> Vec<usize> {
+    let mut lowest = usize::MAX;
+    let lowest_target = |instruction: &Instruction| {
+        lowest = lowest.min(instruction.jump_target().unwrap_or(usize::MAX)).min(instruction.next);
+        lowest
+    };
+    let mut reaches: Vec<usize> = instructions.iter().rev().map(lowest_target).collect();
+    reaches.reverse();
+    for index in 0..reaches.len() {
+        let target = instructions.partition_point(|instruction| instruction.offset < reaches[index]);
+        reaches[index] = reaches[index].min(reaches[target.min(index)]);
+    }
+    reaches
 }

@@ -186,8 +186,9 @@ impl<'py> Origin<'py> {
         else {
             return Ok(None);
         };
-        // The standard loader would read the file again, and `<string>` is what `exec` calls any text.
-        if name == "<string>" || fs::exists(name).unwrap_or(false) {
+        // The standard loader would read the file again, and a label that is not the module's is `exec`'s.
+        let is_foreign = name.starts_with('<') && self.loader().is_none();
+        if is_foreign || fs::exists(name).unwrap_or(false) {
             return Ok(None);
         }
         remembered(name, known, &spec, || {
