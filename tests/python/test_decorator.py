@@ -9,6 +9,7 @@ import weakref
 from unittest import mock
 
 import livescope
+import livescope.inspect
 import pytest
 from livescope.decorator import Decorator, TFDecorator, make_decorator, rewrap, unwrap
 from livescope.inspect import ArgSpec, FullArgSpec, bind, getfullargspec
@@ -169,3 +170,38 @@ def test_a_decorator_in_a_reference_cycle_is_collected():
     del decorator
     gc.collect()
     assert alive() is None
+
+
+def test_a_registered_class_and_its_subclasses_are_seen_through():
+    class Kernel:
+        def __init__(self, fn):
+            self.fn = fn
+
+    class Tuned(Kernel): ...
+
+    with pytest.raises(TypeError, match="not callable"):
+        livescope.resolve(Tuned(target))
+    livescope.register(Kernel, lambda kernel: (kernel.fn, None))
+    assert livescope.resolve(Tuned(Kernel(plus_one(target)))).function is target
+    livescope.register(Kernel, lambda kernel: (kernel, None))
+    with pytest.raises(ValueError, match="cycle"):
+        livescope.resolve(Kernel(target))
+    livescope.register(Kernel, lambda kernel: kernel.fn)
+    with pytest.raises(TypeError, match=r"must return \(function, settings\)"):
+        livescope.resolve(Kernel(target))
+
+
+@pytest.mark.parametrize(
+    ("cls", "describe", "message"),
+    [(object, id, "not a wrapper class"), (Decorator, 5, "must be callable"), (5, id, "type")],
+)
+def test_a_bad_registration_is_refused(cls, describe, message):
+    with pytest.raises(TypeError, match=message):
+        livescope.register(cls, describe)
+
+
+def test_a_cycle_of_undeclared_wrappers_is_a_value_error():
+    first, second = lambda: 0, lambda: 1
+    first.__wrapped__, second.__wrapped__ = second, first
+    with pytest.raises(ValueError, match="cycle"):
+        livescope.resolve(first)

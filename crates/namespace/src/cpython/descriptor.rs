@@ -35,18 +35,24 @@ fn is_inert_descriptor<'py>(member: &Bound<'py, PyAny>, instance: Option<&Bound<
     match get.owner {
         b"property" => instance.is_none(),
         // Before 3.13 it defers to the descriptor inside it.
-        b"classmethod" if cfg!(not(Py_3_13)) => stored_attribute(member, intern!(py, "__func__"))
-            .is_some_and(|inner| {
-                slot!(inner.get_type_ptr(), tp_descr_get) == 0
-                    || inner.is_callable()
-                        && class_member(&inner.get_type(), intern!(py, "__get__"))
-                            .is_some_and(|get| native_method(&get).is_some())
-            }),
+        b"classmethod" if cfg!(not(Py_3_13)) => holds_a_method(member),
         b"classmethod" | b"staticmethod" => true,
         owner if owner.ends_with(b"._tuplegetter") || owner.ends_with(b"ctypes.CField") => true,
         // A callable binds as a method does. Any other may be a compiled `cached_property`.
         _ => member.is_callable(),
     }
+}
+
+/// Whether the object inside a `classmethod` is no descriptor, or binds natively as a method does.
+fn holds_a_method(class_method: &Bound<'_, PyAny>) -> bool {
+    let py = class_method.py();
+    let field = intern!(py, "__func__");
+    let is_slot = |it: Bound<'_, PyAny>| it.get_type_ptr() == &raw mut ffi::PyMemberDescr_Type;
+    class_member(&class_method.get_type(), field).is_some_and(is_slot)
+        && stored_attribute(class_method, field).is_some_and(|inner| {
+            let get = class_member(&inner.get_type(), intern!(py, "__get__"));
+            get.is_none_or(|get| inner.is_callable() && native_method(&get).is_some())
+        })
 }
 
 /// The few of CPython's own getters that evaluate something lazily or ask another object.
