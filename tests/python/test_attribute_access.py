@@ -216,10 +216,11 @@ def test_a_lazily_loaded_module_loads_only_if_hooks_may_run(read, tmp_path):
 
 
 @pytest.mark.skipif(sys.version_info < (3, 15), reason="no lazy imports")
-def test_a_lazy_import_is_carried_out_only_if_hooks_may_run(read, load):
-    module = load("lazy from math import pi")
+def test_a_lazy_import_is_carried_out_only_if_hooks_may_run(read, load, tmp_path):
+    (tmp_path / "not_yet_loaded.py").write_text("pi = 3")
+    module = load("lazy from not_yet_loaded import pi")
     assert read("module.pi", module=module) == "runs_code"
-    assert read("module.pi", "getattr", module=module) == pytest.approx(3.14159)
+    assert read("module.pi", "getattr", module=module) == 3
 
 
 class Nosy:

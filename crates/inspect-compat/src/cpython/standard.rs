@@ -4,27 +4,26 @@ use pyo3::exceptions::PyNameError;
 use pyo3::prelude::*;
 use pyo3::types::{IntoPyDict, PyDict, PyList, PyString};
 
-use super::builtin::{method_class, method_parts};
-use super::decorator::{Unwrapped, inner_receiver};
+use super::builtin::method_parts;
+use super::chain::ChainGuard;
+use super::decorator::{decorator_of, spec_of};
 use super::spec::Spec;
 use crate::argspec::with_defaults;
 
 /// The callable's `inspect.Signature`: that of the outermost declared argument spec, else of the target.
 pub fn signature<'py>(callable: &Bound<'py, PyAny>) -> PyResult<Bound<'py, PyAny>> {
-    let chain = Unwrapped::of(callable)?;
-    let receiver = method_parts(callable)?.map(|(_, receiver)| receiver);
-    if let Some(spec) = chain.declared_spec()? {
-        let declared = signature_of_spec(&spec)?;
-        return if receiver.is_some() { without_receiver(&declared) } else { Ok(declared) };
-    }
-    // A bound method shows the decorators of its function, so the walk has passed its receiver by.
-    let passed = if chain.decorators.is_empty() { None } else { receiver.or(inner_receiver(&chain)?) };
-    match passed {
-        Some(receiver) if method_parts(&chain.target)?.is_none() => {
-            standard_signature(&method_class(callable.py()).call1((chain.target, receiver))?)
+    let (mut current, mut guard) = (callable.clone(), ChainGuard::default());
+    let mut receivers = 0;
+    while let Some(decorator) = decorator_of(&current)? {
+        guard.step(&decorator)?;
+        // A bound method shows the decorator of its function, so the walk passes its receiver by.
+        receivers += usize::from(method_parts(&current)?.is_some());
+        if let Some(spec) = spec_of(&decorator)? {
+            return (0..receivers).try_fold(signature_of_spec(&spec)?, |shown, _| without_receiver(&shown));
         }
-        _ => standard_signature(&chain.target),
+        current = decorator.getattr("decorated_target")?;
     }
+    (0..receivers).try_fold(standard_signature(&current)?, |shown, _| without_receiver(&shown))
 }
 
 /// [`signature`] as `inspect.signature` prints it, such as `(a, b=2, *, c: int) -> str`.
