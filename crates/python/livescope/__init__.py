@@ -3,15 +3,33 @@
 from livescope._native.decorator import register
 from livescope._native.errors import Error, LimitExceeded, OpaqueDependency, SourceChanged, SourceUnavailable
 from livescope._native.resolution import Reference, Resolution, resolve
+from livescope._native.snapshot import (
+    Cached,
+    Change,
+    Dependency,
+    Snapshot,
+    cached,
+    diff,
+    fingerprint,
+    snapshot,
+)
 
 __all__ = [
+    "Cached",
+    "Change",
+    "Dependency",
     "Error",
     "LimitExceeded",
     "OpaqueDependency",
     "Reference",
     "Resolution",
+    "Snapshot",
     "SourceChanged",
     "SourceUnavailable",
+    "cached",
+    "diff",
+    "fingerprint",
     "register",
     "resolve",
+    "snapshot",
 ]

@@ -12,6 +12,7 @@ mod qual_names;
 mod reference;
 mod resolution;
 mod source;
+mod snapshot;
 
 use livescope::syntax::cpython::Exception;
 use pyo3::prelude::*;
@@ -43,6 +44,7 @@ const SUBMODULES: &[(&str, Register)] = &[
     ("qual_names", qual_names::register),
     ("source", source::register),
     ("resolution", resolution::register),
+    ("snapshot", snapshot::register),
 ];
 
 #[pymodule(gil_used = false)]

@@ -26,16 +26,21 @@ pub struct Manifest {
 impl Manifest {
     /// The dependencies that the fingerprint cannot fully see, the target included.
     pub fn opaque(&self) -> impl Iterator<Item = &Dependency> {
-        self.entries().filter(|dependency| dependency.opaque.is_some())
+        self.distinct().filter(|dependency| dependency.opaque.is_some())
     }
 
     /// The dependencies whose insides the guard does not look at, the target included.
     pub fn unwatched(&self) -> impl Iterator<Item = &Dependency> {
-        self.entries().filter(|dependency| dependency.unwatched.is_some())
+        self.distinct().filter(|dependency| dependency.unwatched.is_some())
     }
 
-    pub(crate) fn entries(&self) -> impl Iterator<Item = &Dependency> {
-        [&self.target].into_iter().chain(&self.dependencies)
+    /// The target, then the dependencies, without those that repeat a name, its owner and its value.
+    pub fn distinct(&self) -> impl Iterator<Item = &Dependency> {
+        let mut seen = ahash::AHashSet::new();
+        let entries = [&self.target].into_iter().chain(&self.dependencies);
+        entries.filter(move |entry| {
+            seen.insert((&entry.name, &entry.owner, entry.kind, entry.digest, &entry.unwatched))
+        })
     }
 }
 
@@ -52,7 +57,7 @@ pub struct Owner {
 }
 
 /// One name, and the value that it had.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 pub struct Dependency {
     /// The name as written, such as `cfg.N`.

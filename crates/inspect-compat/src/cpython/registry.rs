@@ -29,15 +29,21 @@ pub fn register_wrapper(class: &Bound<'_, PyType>, describe: &Bound<'_, PyAny>) 
     DESCRIBERS.replace(class, Arc::new(describe.clone().unbind()))
 }
 
-/// The function and the settings of `object`, if its class or a base is registered. The nearest wins.
+/// The `describe` that is registered for the class of `object` or a base. The nearest wins.
+pub fn describer_of<'py>(object: &Bound<'py, PyAny>) -> Option<Bound<'py, PyAny>> {
+    let describe = object.get_type().mro().iter().find_map(|base| DESCRIBERS.get(&base))?;
+    Some(describe.bind(object.py()).clone())
+}
+
+/// The function and the settings of `object`, if it is a registered wrapper.
 pub(super) fn describe<'py>(
     object: &Bound<'py, PyAny>,
 ) -> PyResult<Option<(Bound<'py, PyAny>, Bound<'py, PyAny>)>> {
     let class = object.get_type();
-    let Some(describe) = class.mro().iter().find_map(|base| DESCRIBERS.get(&base)) else {
+    let Some(describe) = describer_of(object) else {
         return Ok(None);
     };
-    describe.bind(object.py()).call1((object,))?.extract().map(Some).map_err(|_: PyErr| {
+    describe.call1((object,))?.extract().map(Some).map_err(|_: PyErr| {
         let name = class_name(&class);
         PyTypeError::new_err(format!("the function registered for '{name}' must return (function, settings)"))
     })

@@ -1,0 +1,110 @@
+//! Letting one of the threads that want a value compute it, while the others wait.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::thread::{self, Thread};
+use std::time::Duration;
+
+use pyo3::prelude::*;
+
+use super::Lock;
+
+/// How often a waiting thread looks for a signal.
+const PATIENCE: Duration = Duration::from_millis(50);
+
+/// One table for the process, since a cycle of waits may run through several caches.
+static FLIGHTS: Lock<Flights> = Lock::new(Flights { running: BTreeMap::new(), waiting: Vec::new() });
+
+struct Flights {
+    running: BTreeMap<[u64; 4], Arc<Flight>>,
+    waiting: Vec<(Thread, Arc<Flight>)>,
+}
+
+struct Flight {
+    leader: Thread,
+    /// After a fork, the leader is gone.
+    process: u32,
+    is_done: AtomicBool,
+}
+
+/// What a thread is to do about a missing value.
+#[non_exhaustive]
+pub enum Turn<'py> {
+    /// Compute it. Others wait until this is dropped.
+    Lead(Lead<'py>),
+    /// Another thread has finished or failed: look again.
+    Waited,
+    /// Compute it as well, because the thread that is computing it is this one, or waits for this one.
+    Alongside,
+}
+
+/// The right to compute a value.
+pub struct Lead<'py> {
+    py: Python<'py>,
+    key: [u64; 4],
+    flight: Arc<Flight>,
+}
+
+/// Takes the lead for `key`, or waits, detached, for the thread that has it. A signal's exception ends the wait.
+pub fn take_turn(py: Python<'_>, key: [u64; 4]) -> PyResult<Turn<'_>> {
+    let (this, process) = (thread::current(), std::process::id());
+    let own = Arc::new(Flight { leader: this.clone(), process, is_done: AtomicBool::new(false) });
+    let flight = FLIGHTS.with(py, |flights| {
+        let flight = flights.running.entry(key).or_insert_with(|| own.clone());
+        if flight.process != process {
+            *flight = own.clone();
+        }
+        flight.clone()
+    });
+    if Arc::ptr_eq(&flight, &own) {
+        return Ok(Turn::Lead(Lead { py, key, flight }));
+    }
+    while !flight.is_done.load(Ordering::Acquire) && flight.process == std::process::id() {
+        // At exit, other threads stop where they are.
+        if py.import("sys").and_then(|sys| sys.call_method0("is_finalizing")?.is_truthy()).unwrap_or(true) {
+            return Ok(Turn::Alongside);
+        }
+        if !FLIGHTS.with(py, |flights| flights.start_waiting(&this, &flight)) {
+            return Ok(Turn::Alongside);
+        }
+        if !flight.is_done.load(Ordering::Acquire) {
+            py.detach(|| thread::park_timeout(PATIENCE));
+        }
+        FLIGHTS.with(py, |flights| flights.waiting.retain(|(waiter, _)| waiter.id() != this.id()));
+        py.check_signals()?;
+    }
+    Ok(Turn::Waited)
+}
+
+impl Flights {
+    /// False if the wait would close a cycle. So there never is one, and the search ends.
+    fn start_waiting(&mut self, this: &Thread, flight: &Arc<Flight>) -> bool {
+        let awaited_by_leader = |flight: &&Arc<Flight>| {
+            self.waiting
+                .iter()
+                .find(|(waiter, _)| waiter.id() == flight.leader.id())
+                .map(|(_, awaited)| awaited)
+        };
+        let is_cycle = std::iter::successors(Some(flight), awaited_by_leader)
+            .take_while(|flight| !flight.is_done.load(Ordering::Acquire))
+            .any(|flight| flight.leader.id() == this.id());
+        if !is_cycle {
+            self.waiting.push((this.clone(), flight.clone()));
+        }
+        !is_cycle
+    }
+}
+
+impl Drop for Lead<'_> {
+    fn drop(&mut self) {
+        self.flight.is_done.store(true, Ordering::Release);
+        FLIGHTS.with(self.py, |flights| {
+            if flights.running.get(&self.key).is_some_and(|flight| Arc::ptr_eq(flight, &self.flight)) {
+                flights.running.remove(&self.key);
+            }
+            let waiters = flights.waiting.iter().filter(|(_, flight)| Arc::ptr_eq(flight, &self.flight));
+            waiters.for_each(|(waiter, _)| waiter.unpark());
+        });
+    }
+}

@@ -1,0 +1,105 @@
+from collections.abc import Callable, Iterable, Mapping
+from types import ModuleType
+from typing import Any, Generic, Literal, NamedTuple, TypeAlias, TypeVar, final, overload, type_check_only
+
+from livescope._native.qual_names import QN
+
+__all__ = ["Cached", "Change", "Dependency", "Snapshot", "cached", "diff", "fingerprint", "snapshot"]
+
+_Result = TypeVar("_Result")
+_Hashers: TypeAlias = Mapping[type[Any], Callable[[Any], object]]
+
+@final
+class Dependency:
+    @property
+    def name(self) -> str: ...
+    @property
+    def owner(self) -> str: ...
+    @property
+    def kind(
+        self,
+    ) -> Literal[
+        "global", "builtin", "closure", "parameter", "import", "default", "annotation", "member", "target"
+    ]: ...
+    def __eq__(self, other: object, /) -> bool: ...
+    def __hash__(self) -> int: ...
+
+@final
+class Change:
+    @property
+    def name(self) -> str: ...
+    @property
+    def owner(self) -> str: ...
+    def __eq__(self, other: object, /) -> bool: ...
+    def __hash__(self) -> int: ...
+
+@final
+class Snapshot:
+    @property
+    def fingerprint(self) -> str: ...
+    @property
+    def dependencies(self) -> list[Dependency]: ...
+    @property
+    def opaque(self) -> list[Dependency]: ...
+    @property
+    def unwatched(self) -> list[Dependency]: ...
+    def is_current(self) -> bool: ...
+    def changes(self) -> list[Change]: ...
+    def to_json(self) -> str: ...
+
+@type_check_only
+class _CacheInfo(NamedTuple):
+    hits: int
+    misses: int
+    maxsize: int | None
+    currsize: int
+
+@final
+class Cached(Generic[_Result]):
+    __wrapped__: Callable[..., _Result]
+    def __call__(self, *args: Any, **kwargs: Any) -> _Result: ...
+    def __class_getitem__(cls, key: Any) -> Any: ...
+    def cache_info(self) -> _CacheInfo: ...
+    def cache_clear(self) -> None: ...
+
+def snapshot(
+    fn: object,
+    *,
+    args: Mapping[str, object] | None = None,
+    ignore: Iterable[str | QN] = (),
+    follow: Iterable[str | ModuleType] = (),
+    hashers: _Hashers | None = None,
+    strict: bool = False,
+) -> Snapshot: ...
+def fingerprint(
+    fn: object,
+    *,
+    args: Mapping[str, object] | None = None,
+    ignore: Iterable[str | QN] = (),
+    follow: Iterable[str | ModuleType] = (),
+    hashers: _Hashers | None = None,
+    strict: bool = False,
+) -> str: ...
+def diff(old: Snapshot | str | bytes, new: Snapshot | str | bytes) -> list[Change]: ...
+@overload
+def cached(
+    transform: Callable[..., _Result],
+    /,
+    *,
+    maxsize: int | None = 128,
+    ignore: Iterable[str | QN] = (),
+    follow: Iterable[str | ModuleType] = (),
+    hashers: _Hashers | None = None,
+    strict: bool = False,
+) -> Cached[_Result]: ...
+@overload
+def cached(
+    transform: None = None,
+    /,
+    *,
+    maxsize: int | None = 128,
+    ignore: Iterable[str | QN] = (),
+    follow: Iterable[str | ModuleType] = (),
+    hashers: _Hashers | None = None,
+    strict: bool = False,
+) -> Callable[[Callable[..., _Result]], Cached[_Result]]: ...

@@ -1,0 +1,87 @@
+//! A fingerprint with its explanation and its guard.
+
+use livescope_syntax::cpython::Exception;
+use pyo3::prelude::*;
+use pyo3::{PyTraverseError, PyVisit};
+
+use super::Options;
+use super::guard::Guard;
+use super::walk::{Purpose, Walk};
+use crate::{Change, Fingerprint, Manifest, diff};
+
+/// What a function or class depended on at one moment. It keeps what it watches alive.
+pub struct Snapshot {
+    target: Py<PyAny>,
+    options: Options,
+    manifest: Manifest,
+    guard: Guard,
+}
+
+impl Snapshot {
+    /// Walks everything that `target` reaches. A builtin or a non-callable is a `TypeError`.
+    pub fn take(target: &Bound<'_, PyAny>, options: Options) -> PyResult<Self> {
+        let walk = Walk::of(target, &options, Purpose::Both, false)?;
+        let manifest = walk.manifest();
+        if options.strict {
+            refuse_blind_spots(target.py(), &manifest)?;
+        }
+        let guard = walk.into_guard(&[]);
+        Ok(Self { target: target.clone().unbind(), options, manifest, guard })
+    }
+
+    /// The cache key.
+    pub fn fingerprint(&self) -> Fingerprint {
+        self.manifest.fingerprint
+    }
+
+    /// The dependencies, and the graph that they form.
+    pub fn manifest(&self) -> &Manifest {
+        &self.manifest
+    }
+
+    /// False once anything watched has changed. It hashes nothing and runs no user code.
+    #[inline]
+    pub fn is_current(&self, py: Python<'_>) -> bool {
+        // SAFETY: this guard leaves nothing for its caller to hold.
+        unsafe { self.guard.holds(py) }
+    }
+
+    /// What differs now, found by a new walk. It also sees changes that the guard does not.
+    pub fn changes(&self, py: Python<'_>) -> PyResult<Vec<Change>> {
+        let now = Walk::of(self.target.bind(py), &self.options, Purpose::Both, false)?.manifest();
+        Ok(diff(&self.manifest, &now))
+    }
+
+    /// Shows the collector the objects held.
+    pub fn traverse(&self, visit: PyVisit<'_>) -> Result<(), PyTraverseError> {
+        visit.call(&self.target)?;
+        self.options.traverse(visit)?;
+        self.guard.traverse(visit)
+    }
+}
+
+/// The fingerprint that a [`Snapshot`] would have, for less work.
+pub fn fingerprint(target: &Bound<'_, PyAny>, options: Options) -> PyResult<Fingerprint> {
+    if options.strict {
+        return Ok(Snapshot::take(target, options)?.fingerprint());
+    }
+    Ok(Walk::of(target, &options, Purpose::Fingerprint, false)?.fingerprint())
+}
+
+pub(super) fn refuse_blind_spots(py: Python<'_>, manifest: &Manifest) -> PyResult<()> {
+    let mut lines = String::new();
+    for entry in manifest.distinct() {
+        let (problem, what) = match (&entry.opaque, &entry.unwatched) {
+            (Some(what), _) => ("cannot see into", what),
+            (_, Some(what)) => ("cannot watch", what),
+            _ => continue,
+        };
+        lines += &format!("\n  {} (in {}): {problem} {what}", entry.name, entry.owner);
+    }
+    if lines.is_empty() {
+        return Ok(());
+    }
+    let name = &manifest.target.name;
+    let message = format!("the snapshot of {name} is incomplete; use ignore= or hashers= for:{lines}");
+    Err(Exception::OpaqueDependency.new_err(py, message))
+}

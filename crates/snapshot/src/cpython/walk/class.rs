@@ -1,0 +1,77 @@
+//! Classes and modules that count whole.
+
+use pyo3::prelude::*;
+use pyo3::types::{PyModule, PyType};
+
+use super::{Object, Task, Walk};
+use crate::DependencyKind;
+use crate::cpython::bookkeeping::Bookkeeping;
+use crate::cpython::classes::{is_written_in_python, module_name, qualname, text};
+use crate::cpython::guard::{Address, instance_dict};
+
+impl<'py> Walk<'_, 'py> {
+    pub(super) fn class(&mut self, class: &Bound<'py, PyType>) -> PyResult<()> {
+        let name = qualname(class);
+        let release = self.libraries.of_class(class);
+        if !is_written_in_python(class) || release.is_some() && !self.entered.contains(&Address::of(class)) {
+            if release.is_none() {
+                self.opaque(format!("the compiled class {name}"));
+            }
+            self.named(&release.unwrap_or_default(), &format!("{}.{name}", module_name(class)));
+            return Ok(());
+        }
+        self.has_identity();
+        self.is_owner(name.clone());
+        self.out.field(b'T', &[]);
+        let own_name = self.field(class, "__name__");
+        self.put_optional(own_name)?;
+        self.class_of(class);
+        // It is made anew when the bases of this class, or of any above it, are replaced.
+        self.field(class, "__mro__");
+        let bases = self.field(class, "__bases__");
+        self.put_optional(bases)?;
+        self.members_of(class, Bookkeeping::Class, Some(&name))?;
+        self.class_annotations(class)
+    }
+
+    pub(super) fn module(&mut self, module: &Bound<'py, PyModule>) -> PyResult<()> {
+        let globals = instance_dict(module);
+        let name = globals
+            .as_ref()
+            .and_then(|globals| text(&globals.get_item("__name__").ok()??))
+            .unwrap_or_default();
+        if let Some(release) = globals.and_then(|globals| self.libraries.of_namespace(&globals)) {
+            self.named(&release, &name);
+            return Ok(());
+        }
+        self.has_identity();
+        self.is_owner(name);
+        self.out.field(b'M', &[]);
+        self.class_of(module);
+        self.members_of(module, Bookkeeping::Module, None)
+    }
+
+    /// Each member is a dependency. They are sorted, so moving a method is no change.
+    fn members_of(
+        &mut self,
+        owner: &Object<'py>,
+        bookkeeping: Bookkeeping,
+        prefix: Option<&str>,
+    ) -> PyResult<()> {
+        let entries = self.own_attributes(owner, bookkeeping);
+        let mut members: Vec<_> =
+            entries.chunks_exact(2).filter_map(|pair| Some((text(&pair[0])?, &pair[1]))).collect();
+        members.sort_by(|(first, _), (second, _)| first.cmp(second));
+        for (name, member) in members {
+            let task =
+                self.settled(member.clone())?.map_or_else(|| Task::Note("failed import".into()), Task::Value);
+            if let Some((node, prefix)) = self.depend(name, DependencyKind::Member, task)?.zip(prefix) {
+                self.notes
+                    .entries
+                    .entry(node)
+                    .and_modify(|entry| entry.name = format!("{prefix}.{}", entry.name));
+            }
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,253 @@
+//! One step along a name: a variable, an attribute or an item. Each records all that decided it.
+
+use pyo3::prelude::*;
+use pyo3::types::{PyDict, PyFunction, PyInt, PyList, PyModule, PyString, PyTuple, PyType};
+use pyo3::{ffi, intern};
+
+use super::reads::Frame;
+use super::{Object, Walk, scalar};
+use crate::DependencyKind;
+use crate::cpython::bookkeeping::Bookkeeping;
+use crate::cpython::classes::{
+    is_data_descriptor, is_descriptor, is_native_getter, is_slot, is_written_in_python, module_name,
+    qualname, slots, stored, stored_text, text,
+};
+use crate::cpython::guard::{Probe, instance_dict};
+use crate::cpython::unless_raised;
+
+/// What a step gives.
+#[derive(Clone)]
+pub(super) enum Found<'py> {
+    Value(Object<'py>),
+    /// A library's module worked it out, and the guard cannot ask again.
+    Computed(Object<'py>),
+    /// Something that counts only as these words.
+    Note(String),
+    /// Code would run that is given the whole of the base.
+    NeedsWhole,
+}
+
+impl<'py> Found<'py> {
+    fn of(value: Option<Object<'py>>) -> Self {
+        value.map_or_else(|| Self::Note("absent".into()), Self::Value)
+    }
+}
+
+/// Which of CPython's routines looks up the attributes of a class's instances.
+#[derive(PartialEq)]
+enum Routine {
+    Instance,
+    Class,
+    Module,
+    Other,
+}
+
+impl<'py> Walk<'_, 'py> {
+    pub(super) fn variable(
+        &mut self,
+        name: &Bound<'py, PyString>,
+        frame: &Frame<'py>,
+        may_be_free: bool,
+    ) -> PyResult<(Found<'py>, DependencyKind)> {
+        if let Some(cell) = frame.cells.get(name.to_str()?).filter(|_| may_be_free) {
+            return Ok((Found::of(self.seen.one(cell, Probe::Cell)), DependencyKind::Closure));
+        }
+        if !frame.globals.is_exact_instance_of::<PyDict>() || !frame.builtins.is_exact_instance_of::<PyDict>()
+        {
+            self.opaque("globals or builtins that are not a plain dict");
+        }
+        if let Some(value) = self.seen.global(&frame.globals, name) {
+            return Ok((Found::of(self.settled(value)?), DependencyKind::Global));
+        }
+        let builtin = frame.builtins.cast().ok().and_then(|builtins| self.seen.global(builtins, name));
+        let kind = if builtin.is_some() { DependencyKind::Builtin } else { DependencyKind::Global };
+        Ok((Found::of(builtin), kind))
+    }
+
+    /// The value itself, or what it loads if `lazy import` bound it. `None` if that fails.
+    pub(super) fn settled(&mut self, value: Object<'py>) -> PyResult<Option<Object<'py>>> {
+        if cfg!(Py_3_15)
+            && !is_written_in_python(&value.get_type())
+            && qualname(&value.get_type()) == "lazy_import"
+        {
+            return self.importing(|| value.call_method0("resolve"));
+        }
+        Ok(Some(value))
+    }
+
+    pub(super) fn attribute(
+        &mut self,
+        base: &Object<'py>,
+        name: &Bound<'py, PyString>,
+    ) -> PyResult<Found<'py>> {
+        if scalar::is_scalar(base) {
+            return Ok(Found::NeedsWhole);
+        }
+        let library = base.cast::<PyModule>().ok().and_then(|module| instance_dict(module));
+        let Some(globals) = library.filter(|globals| self.libraries.of_namespace(globals).is_some()) else {
+            return self.stored_attribute(base, name);
+        };
+        // A library's module is not entered, so what it loads or computes on demand has to be asked for.
+        let is_plain = base.is_exact_instance_of::<PyModule>() && globals.contains(name)?;
+        let asked = if is_plain { None } else { self.importing(|| base.getattr(name))? };
+        Ok(match (self.stored_attribute(base, name)?, asked) {
+            (Found::Value(value), _) if self.is_exported_method(&value, name) => Found::Note(format!(
+                "{name} of {}",
+                self.libraries.of_namespace(&globals).unwrap_or_default()
+            )),
+            (Found::Value(value), _) => Found::Value(value),
+            (_, Some(value)) if value.is_callable() || value.is_instance_of::<PyModule>() => {
+                Found::Value(value)
+            }
+            (_, Some(value)) => Found::Computed(value),
+            (_, None) => Found::of(None),
+        })
+    }
+
+    /// `secrets.choice` is a method of an object that another module's class made.
+    fn is_exported_method(&mut self, value: &Object<'py>, name: &Bound<'py, PyString>) -> bool {
+        !value.is_instance_of::<PyFunction>()
+            && stored(value, "__func__").is_some()
+            && stored_text(value, "__name__") == text(name)
+            && stored(value, "__self__")
+                .is_some_and(|receiver| self.libraries.of_class(&receiver.get_type()).is_some())
+            && !self.libraries.wraps_user_code(value)
+            && self.libraries.export(value, None).is_none()
+    }
+
+    fn stored_attribute(&mut self, base: &Object<'py>, name: &Bound<'py, PyString>) -> PyResult<Found<'py>> {
+        let py = self.py;
+        self.seen.one(base, Probe::Class);
+        let class = base.get_type();
+        let routine = self.routine(&class);
+        let member = self.seen.one(&class, Probe::Member(name));
+        if routine == Routine::Other {
+            return Ok(Found::NeedsWhole);
+        }
+        if let Some(descriptor) = member.as_ref().filter(|member| is_data_descriptor(member)) {
+            return Ok(self.described(base, name, descriptor));
+        }
+        let globals = instance_dict(base).filter(|_| routine == Routine::Module);
+        let own = match &globals {
+            Some(globals) => self.seen.global(globals, name),
+            None if routine == Routine::Class => self.seen.one(base, Probe::Member(name)),
+            None => self.seen.one(base, Probe::Own(name)),
+        };
+        Ok(match (own, member) {
+            // A function is no method until an instance binds it.
+            (Some(own), _) if routine == Routine::Class && !own.is_instance_of::<PyFunction>() => {
+                self.unbound(own)
+            }
+            (Some(own), _) => Found::of(self.settled(own)?),
+            (None, Some(member)) => self.unbound(member),
+            (None, None) => {
+                let hook = intern!(py, "__getattr__");
+                let has_hook = self.seen.one(&class, Probe::Member(hook)).is_some()
+                    || globals.is_some_and(|globals| self.seen.global(&globals, hook).is_some());
+                if has_hook { Found::NeedsWhole } else { Found::of(None) }
+            }
+        })
+    }
+
+    fn routine(&mut self, class: &Bound<'py, PyType>) -> Routine {
+        let py = self.py;
+        let method = self.seen.one(class, Probe::Member(intern!(py, "__getattribute__")));
+        let Some(method) = method.filter(|method| method.get_type_ptr() == &raw mut ffi::PyWrapperDescr_Type)
+        else {
+            return Routine::Other;
+        };
+        // SAFETY: it is a live slot wrapper, whose fields never change.
+        let function = unsafe { (*method.as_ptr().cast::<ffi::PyWrapperDescrObject>()).d_wrapped }.addr();
+        let standard = [
+            (py.get_type::<PyAny>(), Routine::Instance),
+            (py.get_type::<PyType>(), Routine::Class),
+            (py.get_type::<PyModule>(), Routine::Module),
+        ];
+        let is_used = |class| slots(class).tp_getattro.is_some_and(|routine| routine as usize == function);
+        let place = standard.iter().position(|(class, _)| is_used(class));
+        place.and_then(|place| standard.into_iter().nth(place)).map_or(Routine::Other, |(_, routine)| routine)
+    }
+
+    /// What a data descriptor gives, if it only fetches something stored.
+    fn described(
+        &mut self,
+        base: &Object<'py>,
+        name: &Bound<'py, PyString>,
+        descriptor: &Object<'py>,
+    ) -> Found<'py> {
+        // These are left out when a function or class counts whole.
+        let is_title = is_native_getter(descriptor)
+            && (base.is_instance_of::<PyFunction>() || base.is_instance_of::<PyType>())
+            && ["__name__", "__qualname__", "__module__", "__doc__"].iter().any(|title| name == *title);
+        let class = descriptor.get_type();
+        if !(is_title
+            || is_slot(descriptor)
+            || !is_written_in_python(&class) && qualname(&class) == "_tuplegetter")
+        {
+            return Found::NeedsWhole;
+        }
+        let read = || Probe::Field(descriptor.as_borrowed()).read(base);
+        match (read(), read()) {
+            (Some(first), Some(second)) if !first.is(&second) => Found::NeedsWhole,
+            // An empty slot falls back on `__getattr__`.
+            (None, _) => Found::NeedsWhole,
+            _ => Found::of(self.seen.one(base, Probe::Field(descriptor))),
+        }
+    }
+
+    /// A member of a class, unless reading it would bind it or run code.
+    fn unbound(&mut self, member: Object<'py>) -> Found<'py> {
+        if member.get_type_ptr() == &raw mut ffi::PyStaticMethod_Type {
+            return Found::of(self.field(&member, "__func__"));
+        }
+        if is_descriptor(&member) { Found::NeedsWhole } else { Found::Value(member) }
+    }
+
+    pub(super) fn item(&mut self, base: &Object<'py>, key: &Object<'py>) -> PyResult<Found<'py>> {
+        self.seen.one(base, Probe::Class);
+        if base.is_exact_instance_of::<PyDict>() && is_plain_key(key) {
+            return Ok(Found::of(self.seen.one(base, Probe::Entry(key))));
+        }
+        if (base.is_exact_instance_of::<PyList>() || base.is_exact_instance_of::<PyTuple>())
+            && key.is_exact_instance_of::<PyInt>()
+            && let Ok(index) = key.extract()
+        {
+            return Ok(Found::of(self.seen.one(base, Probe::Index(index))));
+        }
+        let class = base.get_type();
+        if qualname(&class) == "_Environ"
+            && module_name(&class) == "os"
+            && scalar::is_scalar(key)
+            && let Some(data) = self.field(base, "_data")
+            && let Some(key) = unless_raised(self.py, base.call_method1("encodekey", (key,)))?
+        {
+            return self.item(&data, &key);
+        }
+        Ok(Found::NeedsWhole)
+    }
+
+    /// Whether storing an attribute or item of the object runs no code that could read the rest of it.
+    pub(super) fn stores_plainly(&mut self, object: &Object<'py>) -> bool {
+        self.seen.one(object, Probe::Class);
+        if object.is_exact_instance_of::<PyDict>() || object.is_exact_instance_of::<PyModule>() {
+            return true;
+        }
+        let object_class = self.py.get_type::<PyAny>();
+        object.get_type().mro().iter().filter(|base| !base.is(&object_class)).all(|base| {
+            base.cast().is_ok_and(is_written_in_python)
+                && self.seen.attributes(&base, Bookkeeping::Class, &[]).chunks_exact(2).all(|pair| {
+                    let is_hook = |name: String| {
+                        matches!(&*name, "__setattr__" | "__delattr__" | "__setitem__" | "__delitem__")
+                    };
+                    !text(&pair[0]).is_some_and(is_hook)
+                        && (is_slot(&pair[1]) || slots(&pair[1].get_type()).tp_descr_set.is_none())
+                })
+        })
+    }
+}
+
+/// Whether looking it up runs no user code.
+fn is_plain_key(key: &Object<'_>) -> bool {
+    scalar::is_scalar(key)
+        || key.cast_exact::<PyTuple>().is_ok_and(|parts| parts.as_slice().iter().all(scalar::is_scalar))
+}

@@ -1,0 +1,183 @@
+//! Containers and instances, by what they hold.
+
+use ahash::AHashMap;
+use livescope_namespace::cpython::class_member;
+use pyo3::prelude::*;
+use pyo3::types::PyString;
+
+use super::layout::{Core, Layout, Pickling, compares_by_identity};
+use super::{Object, Task, Walk, buffer, scalar};
+use crate::cpython::bookkeeping::Bookkeeping;
+use crate::cpython::classes::{is_native_getter, is_slot, native_base, qualname, slots};
+use crate::cpython::guard::{Address, Probe, View};
+
+impl<'py> Walk<'_, 'py> {
+    pub(super) fn content(&mut self, object: &Object<'py>) -> PyResult<()> {
+        let layout = self.layout(&object.get_type());
+        self.out.field(b'O', &[]);
+        self.class_of(object);
+        if matches!(layout.core, Core::Nothing | Core::Foreign) && compares_by_identity(&layout.class) {
+            self.has_identity();
+        }
+        // Such an object stands for something that lives elsewhere, as a logger does.
+        let is_handle =
+            layout.core == Core::Nothing && layout.is_library && layout.pickling == Pickling::OwnReduce;
+        match layout.core {
+            Core::Frozen => {
+                self.pickled(object, &layout)?;
+                if layout.is_library { Ok(()) } else { self.attributes(object, &layout, layout.bookkeeping) }
+            }
+            Core::Foreign => self.foreign(object, &layout),
+            _ if is_handle => self.foreign(object, &layout),
+            Core::Fields(_) => self.held(object, &layout),
+            _ if layout.pickling == Pickling::Inherited || self.here.is_hidden => self.held(object, &layout),
+            _ => {
+                self.watch(Task::State(object.clone()));
+                self.pickled(object, &layout)
+            }
+        }
+    }
+
+    pub(super) fn class_of(&mut self, object: &Object<'py>) {
+        let class = self.seen.one(object, Probe::Class);
+        class.into_iter().for_each(|class| self.link(Task::Value(class)));
+    }
+
+    fn foreign(&mut self, object: &Object<'py>, layout: &Layout<'py>) -> PyResult<()> {
+        self.unwatched(format!("an object of type {}", qualname(&layout.class)));
+        // SAFETY: the table of a live class is null or valid.
+        let exports = unsafe { slots(&native_base(&layout.class)).tp_as_buffer.as_ref() }
+            .is_some_and(|it| it.bf_getbuffer.is_some());
+        if !self.here.is_hidden && !(exports && buffer::write(object, &mut self.out)?) {
+            self.pickled(object, layout)?;
+        }
+        // A masked array keeps its mask there, and NumPy does not pickle what a subclass adds.
+        if exports || !layout.is_library && self.here.is_hidden {
+            self.attributes(object, layout, layout.bookkeeping)?;
+        }
+        Ok(())
+    }
+
+    /// All that the object holds, read directly.
+    pub(super) fn held(&mut self, object: &Object<'py>, layout: &Layout<'py>) -> PyResult<()> {
+        match layout.core {
+            Core::Nothing | Core::Frozen | Core::Foreign => {}
+            Core::Scalar => scalar::write(object, &mut self.out)?,
+            Core::List => self.put_view(object, View::List)?,
+            Core::Tuple => self.put_view(object, View::Tuple)?,
+            Core::Dict => self.put_view(object, View::Dict)?,
+            Core::Set => {
+                let members = self.view(object, View::Iterated);
+                self.link(Task::Members(members));
+            }
+            Core::OrderedDict => {
+                let entries = self.view(object, View::Dict);
+                let values: AHashMap<_, _> =
+                    entries.chunks_exact(2).map(|pair| (Address::of(&pair[0]), &pair[1])).collect();
+                let keys = self.view(object, View::Iterated);
+                self.put_all(&keys)?;
+                keys.iter()
+                    .try_for_each(|key| self.put_optional(values.get(&Address::of(key)).copied().cloned()))?;
+            }
+            Core::DefaultDict => {
+                self.put_view(object, View::Dict)?;
+                self.put_field(object, "default_factory")?;
+            }
+            Core::Deque => {
+                self.put_view(object, View::Iterated)?;
+                self.put_field(object, "maxlen")?;
+            }
+            Core::Fields(names) => {
+                names.iter().try_for_each(|name| self.put_field(object, name))?;
+                // The dictionary of a property or a `functools` wrapper holds copies and caches.
+                if layout.is_exact {
+                    return Ok(());
+                }
+            }
+            Core::MappingView => {
+                let referents = self.py.import("gc")?.call_method1("get_referents", (object,))?;
+                self.put_all(&referents.extract::<Vec<_>>()?)?;
+            }
+        }
+        self.attributes(object, layout, layout.bookkeeping)
+    }
+
+    /// The instance's dictionary and slots.
+    pub(super) fn attributes(
+        &mut self,
+        object: &Object<'py>,
+        layout: &Layout<'py>,
+        bookkeeping: Bookkeeping,
+    ) -> PyResult<()> {
+        let entries = self.own_attributes(object, bookkeeping);
+        self.put_entries(&entries)?;
+        let ignored = self.ignored_attributes.get(&Address::of(object)).cloned().unwrap_or_default();
+        for (name, descriptor) in
+            layout.slots.iter().filter(|(name, _)| !ignored.iter().any(|it| it.is(name)))
+        {
+            let value = self.seen.one(object, Probe::Field(descriptor));
+            scalar::write(name, &mut self.out)?;
+            self.put_optional(value)?;
+        }
+        Ok(())
+    }
+
+    /// The names and values in the object's dictionary, but for bookkeeping and what is ignored.
+    pub(super) fn own_attributes(
+        &mut self,
+        object: &Object<'py>,
+        bookkeeping: Bookkeeping,
+    ) -> Vec<Object<'py>> {
+        let ignored = self.ignored_attributes.get(&Address::of(object)).map_or(&[][..], Vec::as_slice);
+        self.seen.attributes(object, bookkeeping, ignored)
+    }
+
+    /// Names and values, by turns. No hasher applies to a name.
+    pub(super) fn put_entries(&mut self, entries: &[Object<'py>]) -> PyResult<()> {
+        self.out.number(entries.len());
+        for pair in entries.chunks_exact(2) {
+            if scalar::is_small(&pair[0]) {
+                scalar::write(&pair[0], &mut self.out)?
+            } else {
+                self.put(&pair[0])?
+            }
+            self.put(&pair[1])?;
+        }
+        Ok(())
+    }
+
+    pub(super) fn view(&mut self, object: &Object<'py>, view: View) -> Vec<Object<'py>> {
+        self.seen.all(object, view).unwrap_or_else(|| {
+            self.opaque("a container that changed while it was read");
+            Vec::new()
+        })
+    }
+
+    fn put_view(&mut self, object: &Object<'py>, view: View) -> PyResult<()> {
+        let parts = self.view(object, view);
+        self.put_all(&parts)
+    }
+
+    fn put_field(&mut self, object: &Object<'py>, name: &str) -> PyResult<()> {
+        let value = self.field(object, name);
+        self.put_optional(value)
+    }
+
+    /// What a standard class keeps under `name`, in C or in the instance's dictionary.
+    pub(super) fn field(&mut self, object: &Object<'py>, name: &str) -> Option<Object<'py>> {
+        let (class, name) = (object.get_type(), PyString::intern(self.py, name));
+        let members = [class_member(&native_base(&class), &name), class_member(&class, &name)];
+        let Some(descriptor) =
+            members.into_iter().flatten().find(|member| is_slot(member) || is_native_getter(member))
+        else {
+            return self.seen.one(object, Probe::Own(&name));
+        };
+        let read = || Probe::Field(descriptor.as_borrowed()).read(object);
+        // A getter that makes a new object each time, or fails, reports something that does not change.
+        match (read(), read()) {
+            (Some(first), Some(second)) if !first.is(&second) => Some(first),
+            (None, _) if name != "cell_contents" && !is_slot(&descriptor) => None,
+            _ => self.seen.one(object, Probe::Field(&descriptor)),
+        }
+    }
+}

@@ -1,0 +1,76 @@
+//! Objects by what the pickle protocol says that they are.
+
+use pyo3::intern;
+use pyo3::prelude::*;
+use pyo3::types::{PyString, PyTuple};
+
+use super::layout::{Core, Layout};
+use super::{Object, Walk};
+use crate::cpython::bookkeeping::Bookkeeping;
+use crate::cpython::classes::{qualname, text};
+use crate::cpython::unless_raised;
+
+/// The first in which a large buffer can be handed over without a copy.
+const PROTOCOL: u8 = 5;
+
+/// The places, in what `__reduce_ex__` gives, of the iterators over list and dictionary items.
+const ITERATORS: [usize; 2] = [3, 4];
+
+impl<'py> Walk<'_, 'py> {
+    pub(super) fn pickled(&mut self, object: &Object<'py>, layout: &Layout<'py>) -> PyResult<()> {
+        let py = self.py;
+        let reduced = match self.reducer(&layout.class) {
+            Some(reducer) => reducer.call1((object,)),
+            None => object.call_method1(intern!(py, "__reduce_ex__"), (PROTOCOL,)),
+        };
+        let reduced = unless_raised(py, reduced)?;
+        if let Some(name) = reduced.as_ref().filter(|it| it.is_instance_of::<PyString>()).and_then(text) {
+            return self.singleton(object, layout, &name);
+        }
+        let Some(mut parts) = unless_raised(py, reduced.map(parts).transpose())?.flatten() else {
+            self.out.field(b'?', &[]);
+            self.opaque(format!("an object of type {}", qualname(&layout.class)));
+            return Ok(());
+        };
+        // A named tuple's field pickles with its docstring.
+        if layout.core == Core::Frozen && qualname(&layout.class) == "_tuplegetter" {
+            parts = vec![parts[1].get_item(0)?];
+        }
+        self.out.field(b'R', &[]);
+        self.descend_into_stand_in()?;
+        self.put_all(&parts)
+    }
+
+    /// An object that pickles as the name of a global.
+    fn singleton(&mut self, object: &Object<'py>, layout: &Layout<'py>, name: &str) -> PyResult<()> {
+        if let Some((release, name)) = self.libraries.export(object, Some(name)) {
+            self.named(&release, &name);
+            return Ok(());
+        }
+        self.out.field(b'G', name.as_bytes());
+        match layout.core {
+            Core::Frozen => Ok(()),
+            // A compiled function, such as Cython's, or a ufunc that was made at run time.
+            Core::Foreign => {
+                self.opaque(format!("an object of type {}", qualname(&layout.class)));
+                Ok(())
+            }
+            Core::Nothing => self.attributes(object, layout, Bookkeeping::Wrapper),
+            _ => self.held(object, layout),
+        }
+    }
+}
+
+/// The callable, its arguments, the state and the items, with the iterators run to their ends.
+fn parts(reduced: Object<'_>) -> PyResult<Vec<Object<'_>>> {
+    let py = reduced.py();
+    let mut parts = reduced.cast_into::<PyTuple>()?.as_slice().to_vec();
+    parts.resize(parts.len().max(6), py.None().into_bound(py));
+    for place in ITERATORS {
+        if !parts[place].is_none() {
+            let items = parts[place].try_iter()?.map(|item| py.check_signals().and(item));
+            parts[place] = PyTuple::new(py, items.collect::<PyResult<Vec<_>>>()?)?.into_any();
+        }
+    }
+    Ok(parts)
+}

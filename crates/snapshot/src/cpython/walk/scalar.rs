@@ -1,0 +1,68 @@
+//! Numbers, text and the singletons.
+
+use pyo3::prelude::*;
+use pyo3::types::{IntoPyDict, PyBool, PyBytes, PyComplex, PyEllipsis, PyFloat, PyInt, PyString};
+
+use crate::digest::Encoder;
+
+/// Anything longer is a node of its own, so that it is hashed once however often it is met.
+const MOST_INLINE: usize = 256;
+
+pub(super) fn is_scalar(value: &Bound<'_, PyAny>) -> bool {
+    value.is_exact_instance_of::<PyInt>()
+        || value.is_exact_instance_of::<PyString>()
+        || value.is_exact_instance_of::<PyFloat>()
+        || value.is_none()
+        || value.is_exact_instance_of::<PyBool>()
+        || value.is_exact_instance_of::<PyBytes>()
+        || value.is_exact_instance_of::<PyComplex>()
+        || value.is_exact_instance_of::<PyEllipsis>()
+}
+
+pub(super) fn is_small(value: &Bound<'_, PyAny>) -> bool {
+    if value.is_exact_instance_of::<PyInt>() {
+        value.extract::<i64>().is_ok()
+    } else if value.is_exact_instance_of::<PyString>() || value.is_exact_instance_of::<PyBytes>() {
+        value.len().is_ok_and(|length| length <= MOST_INLINE)
+    } else {
+        is_scalar(value)
+    }
+}
+
+/// Writes a scalar, or the scalar that an instance of a subclass is. No method of the subclass runs.
+pub(super) fn write(value: &Bound<'_, PyAny>, out: &mut Encoder) -> PyResult<()> {
+    let py = value.py();
+    if let Ok(flag) = value.cast::<PyBool>() {
+        out.field(b't', &[u8::from(flag.is_true())]);
+    } else if value.is_instance_of::<PyInt>() {
+        if let Ok(small) = value.extract::<i64>() {
+            out.field(b'i', &small.to_le_bytes());
+        } else {
+            let int = py.get_type::<PyInt>();
+            let length = int.call_method1("bit_length", (value,))?.extract::<usize>()? / 8 + 1;
+            let signed = [("signed", true)].into_py_dict(py)?;
+            out.field(
+                b'I',
+                int.call_method("to_bytes", (value, length, "little"), Some(&signed))?.extract()?,
+            );
+        }
+    } else if let Ok(text) = value.cast::<PyString>() {
+        match text.to_str() {
+            Ok(text) => out.text(text),
+            Err(_) => {
+                let bytes =
+                    py.get_type::<PyString>().call_method1("encode", (text, "utf-8", "surrogatepass"))?;
+                out.field(b's', bytes.extract()?);
+            }
+        }
+    } else if let Ok(float) = value.cast::<PyFloat>() {
+        out.field(b'f', &float.value().to_le_bytes());
+    } else if let Ok(bytes) = value.cast::<PyBytes>() {
+        out.field(b'b', bytes.as_bytes());
+    } else if let Ok(complex) = value.cast::<PyComplex>() {
+        out.field(b'c', [complex.real().to_le_bytes(), complex.imag().to_le_bytes()].as_flattened());
+    } else {
+        out.field(if value.is_none() { b'n' } else { b'e' }, &[]);
+    }
+    Ok(())
+}

@@ -1,0 +1,116 @@
+//! Where a walk starts.
+
+use livescope_inspect_compat::cpython::{Callee, Layer, LayerKind, peel};
+use pyo3::exceptions::PyTypeError;
+use pyo3::intern;
+use pyo3::prelude::*;
+use pyo3::types::{PyFunction, PyType};
+
+use super::{Object, Task, Walk, report};
+use crate::DependencyKind;
+use crate::cpython::classes::{qualname, stored, stored_text, text};
+use crate::cpython::guard::{Address, Probe, class_dict};
+
+/// `Callee` refuses a cycle of wrappers, but user code may make one afterwards.
+const MOST_LAYERS: usize = 10_000;
+
+impl<'py> Walk<'_, 'py> {
+    pub(super) fn target(&mut self, target: &Object<'py>) -> PyResult<()> {
+        let function = match target.cast::<PyType>() {
+            Ok(class) => {
+                self.notes.target = (qualname(class), report::show(class)?);
+                for member in class_dict(class).iter().flat_map(PyDictMethods::values) {
+                    self.enter_layers(&stored(&member, "fget").unwrap_or(member))?;
+                }
+                None
+            }
+            Err(_) => {
+                let function = Callee::of(target, true)?.function;
+                self.notes.target =
+                    (stored_text(&function, "__qualname__").unwrap_or_default(), report::show(&function)?);
+                Some(function)
+            }
+        };
+        self.enter_layers(target)?;
+        self.out.field(b'^', &[]);
+        let task = match (target.cast::<PyFunction>(), peel(target)?) {
+            (Ok(function), _) => Task::Code(function.clone(), None),
+            (_, Some(Layer { inner, kind: LayerKind::Method { receiver } }))
+                if inner.is_instance_of::<PyFunction>() =>
+            {
+                Task::Code(inner.cast_into()?, Some(receiver))
+            }
+            // A bound method is made anew for each use, so it is not the thing to watch.
+            (_, Some(Layer { inner, kind: LayerKind::Method { receiver } })) => {
+                self.depend("self".into(), DependencyKind::Parameter, Task::Value(receiver))?;
+                self.is_owner(self.notes.target.0.clone());
+                Task::Value(inner)
+            }
+            (_, Some(Layer { inner, kind: LayerKind::Instance { receiver: Some(receiver) } }))
+                if receiver.is(target) && self.is_call_of(target, &inner) =>
+            {
+                Task::Code(inner.cast_into()?, Some(receiver))
+            }
+            _ => Task::Value(target.clone()),
+        };
+        self.link(task);
+        self.arguments(function.as_ref())
+    }
+
+    fn is_call_of(&mut self, instance: &Object<'py>, function: &Object<'py>) -> bool {
+        let class = self.seen.one(instance, Probe::Class);
+        let call = class.and_then(|class| self.seen.one(&class, Probe::Member(intern!(self.py, "__call__"))));
+        function.is_instance_of::<PyFunction>() && call.is_some_and(|call| call.is(function))
+    }
+
+    /// A library's decorator around the user's function stays a library's: only its settings count.
+    fn enter_layers(&mut self, outermost: &Object<'py>) -> PyResult<()> {
+        let mut layers = vec![outermost.clone()];
+        while let Some(layer) = peel(&layers[layers.len() - 1])?.filter(|_| layers.len() <= MOST_LAYERS) {
+            layers.push(layer.inner);
+        }
+        let is_users = layers
+            .iter()
+            .filter_map(|layer| layer.cast().ok())
+            .any(|function| self.libraries.of_function(function).is_none());
+        if !is_users {
+            self.entered.extend(layers.iter().map(Address::of));
+            self.finished.push(Task::Members(layers));
+        }
+        Ok(())
+    }
+
+    fn arguments(&mut self, function: Option<&Bound<'py, PyFunction>>) -> PyResult<()> {
+        let py = self.py;
+        if self.options.args.is_empty() {
+            return Ok(());
+        }
+        let name = self.notes.target.0.clone();
+        let parameters = function.map(parameters).transpose()?.unwrap_or_default();
+        let mut args: Vec<_> = self
+            .options
+            .args
+            .iter()
+            .map(|(name, value)| (text(name.bind(py)).unwrap_or_default(), value))
+            .collect();
+        args.sort_by(|(first, _), (second, _)| first.cmp(second));
+        self.is_owner(name.clone());
+        for (parameter, value) in args {
+            if !parameters.contains(&parameter) {
+                return Err(PyTypeError::new_err(format!("'{parameter}' is not a parameter of {name}")));
+            }
+            self.depend(parameter, DependencyKind::Parameter, Task::Value(value.bind(py).clone()))?;
+        }
+        Ok(())
+    }
+}
+
+fn parameters(function: &Bound<'_, PyFunction>) -> PyResult<Vec<String>> {
+    let code = function.getattr("__code__")?;
+    let number = |name| code.getattr(name)?.extract::<usize>();
+    let starred =
+        (number("co_flags")? & (pyo3::ffi::CO_VARARGS | pyo3::ffi::CO_VARKEYWORDS) as usize).count_ones();
+    let mut names: Vec<String> = code.getattr("co_varnames")?.extract()?;
+    names.truncate(number("co_argcount")? + number("co_kwonlyargcount")? + starred as usize);
+    Ok(names)
+}
