@@ -1,0 +1,406 @@
+"""The options of a snapshot, what it reports, and its manifest."""
+
+import copyreg
+import importlib
+import json
+import sys
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+import livescope
+
+FIXTURES = Path(__file__).parents[2] / "crates/snapshot/tests/fixtures"
+
+KERNEL = """
+    import threading
+    SHIFT, TOKEN, LOCK = 1, "swordfish", threading.Lock()
+    def helper(x, k=2):
+        return x * k + SHIFT
+    def kernel(x):
+        with LOCK:
+            return helper(x) + len(TOKEN)
+"""
+
+
+def names(entries):
+    return [entry.name for entry in entries]
+
+
+def reading(value):
+    return lambda: value
+
+
+def test_dependencies_are_listed_nearest_first(load):
+    snapshot = livescope.snapshot(load(KERNEL).kernel)
+    assert [(d.name, d.owner, d.kind) for d in snapshot.dependencies] == [
+        ("LOCK", "kernel", "global"),
+        ("helper", "kernel", "global"),
+        ("len", "kernel", "builtin"),
+        ("TOKEN", "kernel", "global"),
+        ("SHIFT", "helper", "global"),
+        ("k", "helper", "default"),
+    ]
+    assert snapshot.opaque == snapshot.unwatched == snapshot.dependencies[:1]
+    assert repr(snapshot.dependencies[4]) == "<Dependency SHIFT = 1 (global, in helper)>"
+    assert repr(snapshot).endswith("6 dependencies, 1 opaque, 1 unwatched>")
+
+
+@pytest.mark.parametrize(
+    ("statement", "report"),
+    [
+        ("SHIFT = -0.0", "SHIFT: 1 -> -0.0 (read by helper)"),
+        ("del SHIFT", "SHIFT: 1 -> <absent> (read by helper)"),
+        ("helper.__defaults__ = (None,)", "k: 2 -> None (default in helper)"),
+        ("helper.__defaults__ = None", "k: 2 -> <absent> (default in helper)"),
+        ("helper = lambda x: TOKEN", "helper: <function helper> -> <function <lambda>> (read by kernel)"),
+        ("len = abs", "len: <function len> -> <function abs> (read by kernel)"),
+    ],
+)
+def test_only_what_itself_changed_is_reported(load, statement, report):
+    module = load(KERNEL)
+    snapshot = livescope.snapshot(module.kernel)
+    exec(statement, vars(module))
+    assert [str(change) for change in snapshot.changes()] == [report]
+    assert livescope.diff(snapshot.to_json(), livescope.snapshot(module.kernel)) == snapshot.changes()
+
+
+def test_an_edit_is_reported_once(load):
+    def changed(old, new):
+        first, second = load(KERNEL), load(KERNEL.replace(old, new))
+        changes = livescope.diff(livescope.snapshot(first.kernel), livescope.snapshot(second.kernel))
+        return [(change.name, change.owner) for change in changes]
+
+    assert changed("+ SHIFT", "+ abs(x)") == [("helper", "kernel")]
+    assert changed("len(TOKEN)", "SHIFT") == [("kernel", "kernel")]
+
+
+def test_a_member_is_reported_by_its_class(load):
+    module = load("class Op:\n    bias = 1\nOP = Op()\ndef f(): return OP\n")
+    snapshot = livescope.snapshot(module.f)
+    module.Op.bias = 2
+    assert [str(change) for change in snapshot.changes()] == ["Op.bias: 1 -> 2 (member of Op)"]
+
+
+def test_secrets_appear_only_as_digests(load):
+    module = load("TOKEN, KEYS = 'swordfish', {'hunter': b'trustno'}\ndef f(): return TOKEN, KEYS\n")
+    snapshot = livescope.snapshot(module.f)
+    module.TOKEN, module.KEYS = "marlin", b"trustno"
+    shown = snapshot.to_json() + repr(snapshot.changes()) + repr(snapshot.dependencies)
+    assert names(snapshot.changes()) == ["TOKEN", "KEYS"]
+    assert not any(secret in shown for secret in ["swordfish", "marlin", "hunter", "trustno"])
+
+
+def test_a_version_1_manifest_still_opens():
+    before, after = ((FIXTURES / name).read_text() for name in ["before.json", "after.json"])
+    assert [str(change) for change in livescope.diff(before, after)] == ["SHIFT: 1 -> 5 (read by helper)"]
+    assert livescope.diff(before, b"\xef\xbb\xbf" + before.replace("\n", "\r\n").encode()) == []
+
+
+def test_known_fingerprints_hold(load):
+    """A failure here means that stored keys no longer match: restore the encoding, or change the prefix."""
+    known = json.loads((FIXTURES / "fingerprints.json").read_text())
+    module = load((FIXTURES / "known.py").read_bytes())
+    found = {name: livescope.fingerprint(getattr(module, name)) for name in module.__all__}
+    assert found == known["{}.{}".format(*sys.version_info)]
+
+
+@pytest.mark.parametrize(
+    ("damage", "message"),
+    [
+        (lambda text: text[:-20], "not valid JSON"),
+        (lambda text: "[" * 100_000, "not valid JSON"),
+        (lambda text: "[]", "not a livescope manifest"),
+        (lambda text: text.replace('"version":1', '"version":2'), "version 2, which is newer"),
+        (lambda text: text.replace("ls1-", "ls1-0"), "damaged: 'fingerprint'"),
+        (lambda text: text.replace('"enters":[1]', '"enters":[9]'), "damaged: 'enters'"),
+        (lambda text: text.replace("[4,6]", "[4,7]"), "damaged: 'reads'"),
+    ],
+)
+def test_a_bad_manifest_is_refused(damage, message):
+    text = (FIXTURES / "before.json").read_text()
+    with pytest.raises(ValueError, match=message):
+        livescope.diff(text, damage(text))
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"args": {"y": 1}}, "'y' is not a parameter"),
+        ({"args": [1]}, "args must be a mapping"),
+        ({"ignore": "LOG"}, "list of names"),
+        ({"follow": [1]}, "names of packages"),
+        ({"hashers": {"int": id}}, "classes to functions"),
+        ({"hashers": {int: 1}}, "'int' is not callable"),
+    ],
+)
+def test_a_bad_option_is_refused(options, message):
+    with pytest.raises(TypeError, match=message):
+        livescope.snapshot(lambda x: x, **options)
+
+
+@pytest.mark.parametrize("target", [len, 3, None])
+def test_a_target_needs_python_code(target):
+    with pytest.raises(TypeError, match="expected a Python function"):
+        livescope.fingerprint(target)
+
+
+def test_arguments_count_whole_and_in_any_order():
+    def function(a, b): ...
+
+    table = [1]
+    snapshot = livescope.snapshot(function, args={"a": table, "b": 2})
+    assert snapshot.fingerprint == livescope.fingerprint(function, args={"b": 2, "a": [1]})
+    assert snapshot.fingerprint != livescope.fingerprint(function, args={"a": 2, "b": [1]})
+    table.append(2)
+    assert not snapshot.is_current() and names(snapshot.changes()) == ["a"]
+
+
+def test_ignored_names_neither_count_nor_are_watched(load):
+    module = load("""
+        import types
+        LOG, T, cfg = [], {"k": 1, "j": 1}, types.SimpleNamespace(debug=False, n=1)
+        def f():
+            import sys as heavy
+            LOG.append(T["k"] + T["j"] + heavy.stdout.closed)
+            return cfg.debug, cfg
+    """)
+    snapshot = livescope.snapshot(module.f, ignore=["LOG", "cfg.debug", 'T["k"]', "heavy"], strict=True)
+    module.LOG, module.cfg.debug, module.T["k"] = None, True, 2
+    assert snapshot.is_current() and snapshot.changes() == []
+    module.cfg.n = module.T["j"] = 2
+    assert not snapshot.is_current() and names(snapshot.changes()) == ["T['j']", "cfg"]
+
+
+@pytest.mark.parametrize(
+    "expression", ["eval('1')", "exec('1')", "globals()", "__import__('os')", "GENERATOR", "HOLDER"]
+)
+def test_what_cannot_be_seen_is_listed(load, expression):
+    module = load(f"""
+        import sys
+        GENERATOR, HOLDER = (x for x in ()), [dict(out=sys.__stdout__)]
+        def g(): return {expression}
+        def f(): return g(), f
+    """)
+    name = expression.partition("(")[0]
+    assert [(d.name, d.owner) for d in livescope.snapshot(module.f).opaque] == [(name, "g")]
+    for take in livescope.snapshot, livescope.fingerprint:
+        with pytest.raises(livescope.OpaqueDependency, match=name):
+            take(module.f, strict=True)
+
+
+def test_no_property_or_hook_runs(load):
+    module = load("""
+        RAN = []
+        class C:
+            p = property(lambda self: RAN.append("p"))
+            def __getattr__(self, name): RAN.append(name)
+            def __eq__(self, other): RAN.append("eq")
+            def __hash__(self): RAN.append("hash"); return 1
+            def __repr__(self): RAN.append("repr")
+            def __bool__(self): RAN.append("bool")
+        c = C()
+        T, S = {c: 1}, {c}
+        def f(): return c.p, c.q, T[c], S
+    """)
+    module.RAN.clear()
+    assert livescope.snapshot(module.f).is_current() and module.RAN == []
+
+
+def test_a_hasher_supplies_the_value_and_says_what_to_watch():
+    class Device:
+        def __init__(self):
+            self.options, self.out = {"fast": True}, sys.__stdout__
+
+    class Card(Device): ...
+
+    card = Card()
+    hashers = {Device: lambda device: device.options["fast"]}
+    snapshot = livescope.snapshot(reading([card]), hashers=hashers, strict=True)
+    card.out = card.options["other"] = None
+    assert snapshot.is_current() and snapshot.changes() == []
+    card.options["fast"] = False
+    assert not snapshot.is_current() and snapshot.changes()
+
+
+def test_a_hasher_may_give_its_own_class_or_raise():
+    def take(value):
+        return livescope.fingerprint(reading(value), hashers={float: lambda x: round(x, 1)})
+
+    assert take([1.01]) == take([1.02]) != take([1.2])
+    with pytest.raises(ZeroDivisionError):
+        livescope.fingerprint(reading(0), hashers={int: lambda x: 1 / x})
+
+
+def test_copyreg_is_asked(monkeypatch):
+    generator = (x for x in ())
+    monkeypatch.setitem(copyreg.dispatch_table, type(generator), lambda _: (int, ()))
+    snapshot = livescope.snapshot(reading(generator))
+    assert not snapshot.opaque and names(snapshot.unwatched) == ["value"]
+
+
+class Wrapper:
+    def __init__(self, function):
+        self.__wrapped__, self.options, self.compiled = function, {"fast": True}, {}
+
+
+def test_an_unknown_wrapper_is_entered_and_opaque(load):
+    module = load(KERNEL)
+    snapshot = livescope.snapshot(Wrapper(module.helper))
+    assert [(d.name, d.kind) for d in snapshot.opaque] == [("helper", "target")]
+    module.SHIFT = 2
+    assert not snapshot.is_current() and names(snapshot.changes()) == ["SHIFT"]
+
+
+def test_a_registered_wrapper_is_its_function_and_settings(load):
+    class Jit(Wrapper): ...
+
+    livescope.register(Jit, lambda jit: (jit.__wrapped__, dict(jit.options)))
+    kernel = Jit(load(KERNEL).helper)
+    snapshot = livescope.snapshot(reading(kernel), strict=True)
+    kernel.compiled["cpu"] = sys.__stdout__
+    assert snapshot.is_current() and snapshot.changes() == []
+    kernel.options["fast"] = False
+    assert not snapshot.is_current() and names(snapshot.changes()) == ["value"]
+
+
+def test_arrays_count_by_content_and_are_unwatched():
+    grid = np.arange(24.0).reshape(2, 3, 4)
+    arrays = [
+        *(
+            grid,
+            grid + 1,
+            grid.reshape(4, 6),
+            grid.view("i8"),
+            grid.astype(">f8"),
+            grid.T,
+            grid[:, ::-1],
+            grid[..., ::2],
+        ),
+        *(
+            grid[:0],
+            np.array(1.0),
+            np.float64(1),
+            np.float32(1),
+            grid.astype(complex),
+            np.dtype("f4"),
+            np.dtype("i4"),
+        ),
+        *(
+            np.array([[1], "a"], object),
+            np.array([[2], "a"], object),
+            np.zeros(1, [("O", "i4")]),
+            np.zeros(1, [("P", "i4")]),
+        ),
+        *(
+            np.array([1], "M8[s]"),
+            np.array([1], "M8[D]"),
+            np.datetime64(1, "s"),
+            np.datetime64(1, "D"),
+            np.timedelta64(1, "s"),
+        ),
+        *(
+            np.ma.array([1, 2], mask=[0, 1]),
+            np.ma.array([1, 2], mask=[1, 0]),
+            bytearray(b"a"),
+            memoryview(b"a"),
+        ),
+        *(np.sin, np.cos, np.sum, np.random.rand, np.float32, np.linalg.norm),
+    ]
+    snapshots = [livescope.snapshot(reading(array)) for array in arrays]
+    assert len({snapshot.fingerprint for snapshot in snapshots}) == len(arrays)
+    assert not any(snapshot.opaque for snapshot in snapshots)
+    for view in grid[:, ::-1], grid[..., ::2], np.broadcast_to(grid[0], grid.shape), arrays[15]:
+        assert livescope.fingerprint(reading(view)) == livescope.fingerprint(reading(view.copy()))
+    grid[1, 2, 3] = 0
+    assert snapshots[0].is_current() and names(snapshots[0].unwatched) == names(snapshots[0].changes()) == [
+        "value"
+    ]
+    with pytest.raises(livescope.OpaqueDependency, match="cannot watch an object of type ndarray"):
+        livescope.snapshot(reading(grid), strict=True)
+
+
+@pytest.fixture
+def install(tmp_path, monkeypatch):
+    """Lays out the package `sample_lib` as an installer does, and gives a module that uses it."""
+    sites = (tmp_path / f"site_{n}" for n in range(99))
+
+    def forget():
+        for name in "sample_lib", "sample_user":
+            sys.modules.pop(name, None)
+
+    def install(
+        version="1.0",
+        step=1,
+        url=None,
+        user="import sample_lib\ndef f(): return sample_lib.g(), sample_lib.FLAG",
+    ):
+        site = next(sites)
+        record = site / f"other_name-{version}.dist-info"
+        record.mkdir(parents=True)
+        (site / "sample_lib.py").write_text(f"FLAG, STEP = True, {step}\ndef g(): return STEP\n")
+        (site / "sample_user.py").write_text(user)
+        (record / "METADATA").write_text(f"Name: Other_Name\nVersion: {version}\n")
+        (record / "RECORD").write_text("sample_lib.py,sha256=0,1\n")
+        if url:
+            (record / "direct_url.json").write_text(json.dumps(url))
+        forget()
+        monkeypatch.syspath_prepend(site)
+        return importlib.import_module("sample_user")
+
+    yield install
+    forget()
+
+
+def test_a_distribution_counts_by_name_and_version(install):
+    first = livescope.fingerprint(install().f)
+    assert first == livescope.fingerprint(install(step=2).f) != livescope.fingerprint(install("1.1").f)
+    user = install()
+    snapshot = livescope.snapshot(user.f)
+    user.sample_lib.FLAG = False
+    assert not snapshot.is_current() and names(snapshot.changes()) == ["sample_lib.FLAG"]
+    assert "STEP" in names(livescope.snapshot(user.f, follow=["sample_lib"]).dependencies)
+    assert "STEP" in names(livescope.snapshot(user.sample_lib.g).dependencies)
+
+
+@pytest.mark.parametrize("source", [{"dir_info": {"editable": True}}, {"dir_info": {}}, {"archive_info": {}}])
+def test_a_local_install_is_user_code(install, source):
+    assert "STEP" in names(
+        livescope.snapshot(install(url={"url": "file:///project", **source}).f).dependencies
+    )
+
+
+def test_a_library_that_is_only_called_is_not_imported(install):
+    text = "def f():\n import sample_lib\n return sample_lib.g()"
+    user = install(user=text)
+    first = livescope.fingerprint(user.f)
+    assert "sample_lib" not in sys.modules
+    user.f()
+    assert first == livescope.fingerprint(user.f) != livescope.fingerprint(install("1.1", user=text).f)
+
+
+def test_an_import_that_changes_what_was_already_seen(load, tmp_path, monkeypatch):
+    module = load(
+        "PLUGINS = []\ndef g():\n import sample_plugin\ndef f(): return PLUGINS, g()\n", name="sample_host"
+    )
+    (tmp_path / "sample_plugin.py").write_text("import sample_host\nsample_host.PLUGINS.append(1)\n")
+    importlib.invalidate_caches()
+    snapshot = livescope.snapshot(module.f)
+    assert module.PLUGINS == [1] and snapshot.is_current() and snapshot.changes() == []
+    del sys.modules["sample_plugin"]
+
+
+def test_relative_imports(tmp_path, monkeypatch):
+    package = tmp_path / "sample_package"
+    package.mkdir()
+    (package / "__init__.py").write_text(
+        "def f():\n from . import a\n from .b import N\n from .. import c\n return a.N, N, c\n"
+    )
+    (package / "a.py").write_text("N = 1")
+    (package / "b.py").write_text("raise RuntimeError")
+    monkeypatch.syspath_prepend(tmp_path)
+    manifest = json.loads(livescope.snapshot(importlib.import_module("sample_package").f).to_json())
+    values = {row["name"]: row["value"] for row in manifest["dependencies"]}
+    assert values == {"a.N": "1", "N": "<failed import>", "c": "<failed import>"}
+    del sys.modules["sample_package"], sys.modules["sample_package.a"]

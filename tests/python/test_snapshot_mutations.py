@@ -1,0 +1,137 @@
+"""Generated programs, mutated at random: a new result always means a new fingerprint and a stale guard."""
+
+import os
+import random
+import subprocess
+import sys
+
+import pytest
+
+import livescope
+
+COUNT = 3
+
+PRELUDE = """
+import functools, types
+G0, G1, G2 = 1, 2, 3
+L, D, S = [1, 2, [3]], {"a": 1, "b": {"c": 2}}, {"p", "q", ("r",)}
+L.append(L)
+NS = types.SimpleNamespace(x=1, y=types.SimpleNamespace(z=2))
+"""
+
+
+def expression(rng, in_method=False):
+    def n():
+        return rng.randrange(COUNT)
+
+    terms = [
+        *(
+            f"G{n()}",
+            "L[0]",
+            "L[2][-1]",
+            "len(L)",
+            "sum(L[:2])",
+            "D['a']",
+            "D['b']['c']",
+            "D.get('n', 0)",
+            "len(S)",
+        ),
+        *("NS.x", "NS.y.z", "getattr(NS, 'x')", "abs(-d)", f"L[G{n()} % 2]", f"[G{n()} for _ in 'a'][0]"),
+        *(f"h{n()}(d - 1)", f"c{n()}(d - 1)", f"TABLE[{n()}](d - 1)", f"TABLE[d % {COUNT}](d - 1)"),
+        *(f"o{n()}.v", f"o{n()}.k", f"o{n()}.p", f"o{n()}.m(d - 1)", f"K{n()}.k", f"K{n()}().m(d - 1)"),
+        *(["self.v", "self.k", "self.p", "self.m(d - 1)", "self.peer.v"] * 3 if in_method else []),
+    ]
+    return " + ".join(f"{rng.randint(1, 9)} * {term}" for term in rng.sample(terms, rng.randint(1, 2)))
+
+
+def program(rng):
+    lines = [PRELUDE]
+    for n in range(COUNT):
+        base = f"K{rng.randrange(n)}" if n and rng.random() < 0.7 else ""
+        inherited = " + super().m(d - 1)" if base and rng.random() < 0.5 else ""
+        lines += [
+            rng.choice(["", "@functools.lru_cache(0)", "@(lambda g: functools.wraps(g)(lambda d: g(d)))"]),
+            f"def h{n}(d, k={n}):\n    'Doc.'\n    t = NS\n    return d > 0 and k + t.x * {n % 2} + {expression(rng)}",
+            f"def make{n}(cell):\n    return lambda d: d > 0 and cell + {expression(rng)}\nc{n} = make{n}({n})",
+            f"class K{n}({base}):\n    'Doc.'\n    {'pass' if base and rng.random() < 0.5 else f'k = {n}'}",
+            f"    def __init__(self):\n        self.v, self.peer = G{n}, self",
+            f"    @property\n    def p(self):\n        return self.v + G{rng.randrange(COUNT)}",
+            f"    def m(self, d):\n        return d > 0 and {expression(rng, True)}{inherited}\no{n} = K{n}()",
+        ]
+    lines += [
+        "o0.peer, o1.peer = o1, o0",
+        "TABLE = [h0, c1, o2.m]",
+        f"f = {rng.choice(['h0', 'c0', 'o1.m', 'o2.m'])}",
+    ]
+    return "\n".join(lines) + "\n"
+
+
+def mutation(rng):
+    n, m, value = rng.randrange(COUNT), rng.randrange(COUNT), rng.randint(10, 99)
+    places = [
+        *(f"G{n}", "L[0]", "L[1]", "L[2][0]", "D['a']", "D['n']", "D['b']['c']", "NS.x", "NS.y.z"),
+        *(f"o{n}.v", f"o{n}.k", f"K{n}.k", f"K{n}.p", f"c{n}.__closure__[0].cell_contents"),
+    ]
+    others = [
+        *(f"L.append({value})", f"L[2].append({value})", f"S.add({value})", "abs = int", "TABLE.reverse()"),
+        *(f"h{n} = h{m}", f"c{n} = c{m}", f"o{n} = o{m}", f"o{n}.peer = o{m}", f"o{n}.__class__ = K{m}"),
+        *(
+            f"K{n}.m = lambda self, d: {value}",
+            f"o{n}.m = lambda d: {value}",
+            f"c{n}.__code__ = c{m}.__code__",
+        ),
+        f"getattr(h{n}, '__wrapped__', h{n}).__defaults__ = ({value},)",
+    ]
+    return rng.choice([f"{place} = {value}" for place in places] + others)
+
+
+def outcome(function):
+    try:
+        return function(3)
+    except Exception as error:
+        return type(error)
+
+
+@pytest.mark.parametrize("first_seed", range(0, 120, 20))
+def test_a_new_result_is_always_noticed(load, first_seed):
+    changed = unchanged = 0
+    for seed in range(first_seed, first_seed + 20):
+        rng = random.Random(seed)
+        module = load(program(rng))
+        transform = livescope.cached(outcome)
+        for _ in range(12):
+            before, snapshot, statement = transform(module.f), livescope.snapshot(module.f), mutation(rng)
+            assert snapshot.is_current() and not snapshot.opaque
+            exec(statement, vars(module))
+            is_same = livescope.fingerprint(module.f) == snapshot.fingerprint
+            assert transform(module.f) == outcome(module.f), (seed, statement)
+            assert is_same or not snapshot.is_current(), (seed, statement)
+            assert not is_same or outcome(module.f) == before, (seed, statement)
+            changed += outcome(module.f) != before
+            unchanged += is_same
+    assert changed > 10 and unchanged > 10
+
+
+def harmlessly_edited(text):
+    text = (
+        text.replace("'Doc.'", "'Other words.'")
+        .replace(" + ", "  +  ")
+        .replace("\nclass", "\n\n# Note.\nclass")
+    )
+    return "UNUSED = [object() for _ in range(99)]\n" + text.replace("'a'", '"a"')
+
+
+def test_harmless_edits_and_other_hash_seeds_change_nothing(tmp_path):
+    def fingerprints(hash_seed, edit):
+        folder = tmp_path / hash_seed
+        folder.mkdir()
+        for seed in range(40):
+            (folder / f"program_{seed}.py").write_text(edit(program(random.Random(seed))))
+        script = (
+            "import livescope\nfor n in range(40): print(livescope.fingerprint(__import__(f'program_{n}').f))"
+        )
+        environment = {**os.environ, "PYTHONHASHSEED": hash_seed}
+        return subprocess.check_output([sys.executable, "-c", script], cwd=folder, env=environment).split()
+
+    first = fingerprints("1", str)
+    assert len(set(first)) == 40 and first == fingerprints("2", harmlessly_edited)
