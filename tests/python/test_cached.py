@@ -6,6 +6,7 @@ import inspect
 import pickle
 import threading
 import time
+import types
 import weakref
 from concurrent.futures import ThreadPoolExecutor
 
@@ -158,7 +159,7 @@ def test_wraps_and_cloudpickle_are_unaffected():
 class Node:
     def __init__(self, parent=None):
         self.parent, self.children, self.table = parent, [], {"self": (self,)}
-        self.callback = lambda: self
+        self.callback = lambda default=self, *, keyword=types.SimpleNamespace(node=self): self  # noqa: B008
 
     def __call__(self):
         return self.children[0].parent, self.table, self.callback()

@@ -191,7 +191,7 @@ def test_nothing_is_left_behind(load):
         V = [{1}, bytearray(1), datetime.date.min, C]
         def make(n): return lambda: (n, V)
     """)
-    transform = livescope.cached(lambda fn: 1, maxsize=None)
+    transform = livescope.cached(lambda fn, *args, **kwargs: 1, maxsize=None)
 
     def blocks_after(rounds):
         for n in range(rounds):

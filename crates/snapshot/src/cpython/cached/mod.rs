@@ -75,6 +75,8 @@ impl Cached {
             let result =
                 self.transform.bind(py).call(PyTuple::new(py, call.args)?, call.keywords.as_ref())?;
             let shelf = call.function.cast().map_or_else(|_| Ok(self.shelf.bind(py).clone()), Shelf::of)?;
+            // A transform that calls itself has left a result for the same call.
+            self.table.discard(call)?;
             self.table.insert(py, Entry::new(call, guard, &result, &self.table, shelf.get())?);
             return Ok(result);
         }

@@ -64,6 +64,16 @@ impl Table {
         Ok(None)
     }
 
+    pub fn discard(&self, call: &Call<'_, '_>) -> PyResult<()> {
+        let py = call.target.py();
+        for entry in &self.under(py, call.key) {
+            if entry.arguments.are_those_of(call)? {
+                entry.discard(py);
+            }
+        }
+        Ok(())
+    }
+
     pub fn count_miss(&self) {
         increment(&self.misses);
     }

@@ -61,8 +61,10 @@ pub(crate) enum Probe<Key> {
     Member(Key),
     /// What a descriptor written in C gives for the object.
     Field(Key),
-    /// The contents of a cell.
-    Cell,
+    /// The contents of a function's cell.
+    Cell(usize),
+    /// `dict[key]`, unless that is an empty dictionary, which Python makes on first use.
+    Filled(Key),
 }
 
 impl<Key> Probe<Key> {
@@ -75,7 +77,8 @@ impl<Key> Probe<Key> {
             Self::Own(name) => Probe::Own(convert(name)),
             Self::Member(name) => Probe::Member(convert(name)),
             Self::Field(descriptor) => Probe::Field(convert(descriptor)),
-            Self::Cell => Probe::Cell,
+            Self::Cell(index) => Probe::Cell(index),
+            Self::Filled(key) => Probe::Filled(convert(key)),
         }
     }
 }
@@ -109,11 +112,18 @@ impl<'py> Probe<Borrowed<'_, 'py, PyAny>> {
                 let value = get(descriptor.as_ptr(), subject.as_ptr(), subject.get_type_ptr().cast());
                 Bound::from_owned_ptr_or_err(py, value).ok()
             },
-            // SAFETY: the subject is live. The call gives a new reference, or null for an empty cell.
-            Self::Cell => unsafe {
-                (ffi::PyCell_Check(subject.as_ptr()) != 0).then_some(())?;
-                Bound::from_owned_ptr_or_opt(py, ffi::PyCell_Get(subject.as_ptr()))
+            // SAFETY: a live function owns its closure, which is null or a tuple of cells and is never
+            // replaced. The last call gives a new reference, or null for an empty cell.
+            Self::Cell(index) => unsafe {
+                let function = subject.cast::<PyFunction>().ok()?.as_ptr().cast::<ffi::PyFunctionObject>();
+                let cells =
+                    Borrowed::from_ptr_or_opt(py, (*function).func_closure)?.cast_unchecked::<PyTuple>();
+                Bound::from_owned_ptr_or_opt(py, ffi::PyCell_Get(cells.as_slice().get(index)?.as_ptr()))
             },
+            Self::Filled(key) => {
+                let value = subject.cast::<PyDict>().ok()?.get_item(key).ok()??;
+                (!value.cast_exact::<PyDict>().is_ok_and(|dict| dict.is_empty())).then_some(value)
+            }
         }
     }
 }

@@ -3,7 +3,8 @@
 use ahash::{AHashMap, AHashSet};
 use pyo3::ffi;
 use pyo3::prelude::*;
-use pyo3::types::{PyDict, PyFunction, PyList, PyModule, PyTuple, PyWeakrefReference};
+use pyo3::sync::PyOnceLock;
+use pyo3::types::{PyDict, PyFunction, PyList, PyModule, PyTuple, PyType, PyWeakrefReference};
 
 use super::probe::has_dict;
 use super::{Address, Check, Guard, Namespace, Probe, Test, View, all_attributes};
@@ -15,7 +16,7 @@ pub(crate) struct Recorder<'py> {
     /// False when only a fingerprint is wanted.
     pub is_on: bool,
     /// Whether the guard must avoid owning what may lead back to a receiver.
-    is_loose: bool,
+    pub is_loose: bool,
     guard: Guard,
     known: AHashSet<Check>,
     namespaces: AHashMap<Address, usize>,
@@ -196,7 +197,11 @@ enum Sighting {
 
 /// These cannot be weakly referenced, but all that a walk learns from them is checked.
 fn is_container(object: &Bound<'_, PyAny>) -> bool {
+    static NAMESPACE: PyOnceLock<Py<PyType>> = PyOnceLock::new();
     object.is_exact_instance_of::<PyList>()
         || object.is_exact_instance_of::<PyDict>()
         || object.is_exact_instance_of::<PyTuple>()
+        || NAMESPACE
+            .import(object.py(), "types", "SimpleNamespace")
+            .is_ok_and(|class| object.get_type().is(class))
 }

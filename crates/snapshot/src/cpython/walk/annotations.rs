@@ -24,7 +24,7 @@ impl<'py> Walk<'_, 'py> {
             .and_then(|getter| Probe::Field(getter.as_borrowed()).read(class));
         let [own, ..] = ["__annotations__", "__annotations_cache__", "__annotate_func__"].map(|name| {
             let name = self.identifier(name);
-            self.seen.one(&members, Probe::Entry(&name))
+            self.seen.one(&members, Probe::Filled(&name))
         });
         let annotations = own.or(computed);
         if annotations.is_none() && cfg!(not(Py_3_14)) {
@@ -32,7 +32,14 @@ impl<'py> Walk<'_, 'py> {
         }
         let namespace = |module| self.libraries.namespace_of(module).unwrap_or_else(|| PyDict::new(self.py));
         let (globals, builtins) = (namespace(&module_name(class)), namespace("builtins").into_any());
-        let frame = Frame { globals, builtins, cells: Default::default(), first: None, is_describer: false };
+        let frame = Frame {
+            globals,
+            builtins,
+            owner: class.clone().into_any(),
+            cells: Default::default(),
+            first: None,
+            is_describer: false,
+        };
         self.annotations(class, annotations, &frame)
     }
 

@@ -4,7 +4,7 @@ use livescope_live_values::cpython::Analysis;
 use pyo3::exceptions::PyRuntimeError;
 use pyo3::intern;
 use pyo3::prelude::*;
-use pyo3::types::{PyDict, PyFunction, PyTuple};
+use pyo3::types::{PyDict, PyFunction};
 
 use super::reads::Frame;
 use super::{Object, Task, Walk, code};
@@ -76,8 +76,8 @@ impl<'py> Walk<'_, 'py> {
         }
         self.put_optional(fields.defaults)?;
         self.put_optional(fields.keyword_defaults)?;
-        for cell in closure(function)? {
-            let value = self.seen.one(&cell, Probe::Cell);
+        for index in 0..code.getattr(intern!(py, "co_freevars"))?.len()? {
+            let value = self.seen.one(function, Probe::Cell(index));
             self.put_optional(value)?;
         }
         let wrapped = self.field(function, "__wrapped__");
@@ -89,6 +89,13 @@ impl<'py> Walk<'_, 'py> {
         for (value, name) in values.iter_mut().zip(FUNCTION_FIELDS) {
             *value = unless_raised(self.py, function.getattr(self.identifier(name).cast()?))?
                 .filter(|it| !it.is_none());
+        }
+        // A default may be the receiver, so a loose guard has to find the defaults rather than own them.
+        for (name, defaults) in FUNCTION_FIELDS.iter().zip(&values).skip(1).take(2) {
+            if let Some(defaults) = defaults.as_ref().filter(|_| self.seen.is_loose) {
+                self.field(function, name);
+                self.seen.one(defaults, Probe::Class);
+            }
         }
         self.seen.function(function, &values);
         let [code, defaults, keyword_defaults, annotations, name] = values;
@@ -126,7 +133,8 @@ impl<'py> Walk<'_, 'py> {
         let frame = Frame {
             globals: function.getattr(intern!(py, "__globals__"))?.cast_into()?,
             builtins: function.getattr(intern!(py, "__builtins__"))?,
-            cells: free.into_iter().zip(closure(function)?).collect(),
+            owner: function.clone().into_any(),
+            cells: free.into_iter().zip(0..).collect(),
             first: first.map(|first| (positional.first().cloned(), first.clone())),
             is_describer,
         };
@@ -156,9 +164,4 @@ impl<'py> Walk<'_, 'py> {
         }
         Ok(())
     }
-}
-
-fn closure<'py>(function: &Bound<'py, PyFunction>) -> PyResult<Vec<Object<'py>>> {
-    let cells = function.getattr(intern!(function.py(), "__closure__"))?;
-    Ok(cells.cast::<PyTuple>().map(|cells| cells.as_slice().to_vec()).unwrap_or_default())
 }

@@ -50,7 +50,7 @@ impl<'py> Walk<'_, 'py> {
         may_be_free: bool,
     ) -> PyResult<(Found<'py>, DependencyKind)> {
         if let Some(cell) = frame.cells.get(name.to_str()?).filter(|_| may_be_free) {
-            return Ok((Found::of(self.seen.one(cell, Probe::Cell)), DependencyKind::Closure));
+            return Ok((Found::of(self.seen.one(&frame.owner, Probe::Cell(*cell))), DependencyKind::Closure));
         }
         if !frame.globals.is_exact_instance_of::<PyDict>() || !frame.builtins.is_exact_instance_of::<PyDict>()
         {

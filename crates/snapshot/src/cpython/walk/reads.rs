@@ -20,7 +20,9 @@ use crate::cpython::guard::{Address, Probe};
 pub(super) struct Frame<'py> {
     pub globals: Bound<'py, PyDict>,
     pub builtins: Object<'py>,
-    pub cells: AHashMap<String, Object<'py>>,
+    /// The function, and the places of its free variables.
+    pub owner: Object<'py>,
+    pub cells: AHashMap<String, usize>,
     /// The first argument, with the name of its parameter unless `*args` takes it.
     pub first: Option<(Option<String>, Object<'py>)>,
     pub is_describer: bool,
@@ -85,7 +87,7 @@ impl<'py> Walk<'_, 'py> {
             .cells
             .get("__class__")
             .filter(|_| sees_frame)
-            .and_then(|cell| self.seen.one(cell, Probe::Cell))
+            .and_then(|&cell| self.seen.one(&frame.owner, Probe::Cell(cell)))
         {
             self.depend_on_found(
                 &QualName::symbol("__class__"),
