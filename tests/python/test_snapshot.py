@@ -404,3 +404,11 @@ def test_relative_imports(tmp_path, monkeypatch):
     values = {row["name"]: row["value"] for row in manifest["dependencies"]}
     assert values == {"a.N": "1", "N": "<failed import>", "c": "<failed import>"}
     del sys.modules["sample_package"], sys.modules["sample_package.a"]
+
+
+def test_a_librarys_callable_counts_whole_even_if_its_call_reads_nothing(install):
+    library = install().sample_lib
+    exec("class Kernel:\n def __call__(self): raise RuntimeError('launch it')", vars(library))
+    first, second = library.Kernel(), library.Kernel()
+    first.function, second.function = reading(1), reading(2)
+    assert livescope.fingerprint(first) != livescope.fingerprint(second)

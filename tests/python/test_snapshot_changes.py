@@ -174,6 +174,14 @@ NOTICED = {
         "import functools\ng = functools.singledispatch(lambda x: 1)\ndef f(): return g(0)",
         "g.register(int, lambda x: 2)",
     ),
+    "a library's callable object": (
+        "import unittest\nN = 1\nclass T(unittest.TestCase):\n def run(self): return N\nf = T()\nvars(f).clear()",
+        "N = 2",
+    ),
+    "decorator object": (
+        "from livescope.decorator import Decorator, rewrap\nh = lambda: 1\ng = Decorator('d', h)\ndef f(): return g()",
+        "g.decorated_target = lambda: 2",
+    ),
     "singledispatchmethod": (
         "import functools\nN = 1\nclass C:\n m = functools.singledispatchmethod(lambda self, x: N)\ndef f(): return C().m(0)",
         "N = 2",
@@ -329,6 +337,10 @@ UNREAD = {
     "the dispatch cache of a method": (
         "import functools\nclass C:\n m = functools.singledispatchmethod(lambda self, x: 1)\nc = C()\ndef f(): return c.m(0)",
         "f()",
+    ),
+    "the dispatch cache of the target": (
+        "import functools\nf = functools.singledispatch(lambda x: 1)",
+        "f(0)",
     ),
     "slot names": ("import copy\nclass C: pass\nc = C()\ndef f(): return copy.copy(c)", "f()"),
     "the caches of an ABC": (

@@ -19,14 +19,23 @@ pub(crate) struct Recorder<'py> {
     pub is_loose: bool,
     guard: Guard,
     known: AHashSet<Check>,
+    known_globals: AHashSet<[Address; 3]>,
     namespaces: AHashMap<Address, usize>,
     objects: Vec<Bound<'py, PyAny>>,
 }
 
 impl<'py> Recorder<'py> {
     pub fn new(is_on: bool, is_loose: bool) -> Self {
-        let (known, namespaces) = Default::default();
-        Self { is_on, is_loose, guard: Guard::default(), known, namespaces, objects: Vec::new() }
+        let (known, known_globals, namespaces) = Default::default();
+        Self {
+            is_on,
+            is_loose,
+            guard: Guard::default(),
+            known,
+            known_globals,
+            namespaces,
+            objects: Vec::new(),
+        }
     }
 
     pub fn one(
@@ -94,9 +103,7 @@ impl<'py> Recorder<'py> {
     ) -> Option<Bound<'py, PyAny>> {
         let found = Probe::Entry(name.as_borrowed()).read(dict);
         let (subject, expected) = (Address::of(dict), Address::of_optional(found.as_ref()));
-        if self.is_on
-            && self.known.insert(Check { subject, test: Test::One(Probe::Own(Address::of(name)), expected) })
-        {
+        if self.is_on && self.known_globals.insert([subject, Address::of(name), expected]) {
             let name = self.keep(name);
             self.objects.extend(found.clone());
             let namespaces = &mut self.guard.namespaces;

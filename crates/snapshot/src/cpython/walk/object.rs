@@ -33,7 +33,7 @@ impl<'py> Walk<'_, 'py> {
             _ if layout.pickling == Pickling::Inherited || self.here.is_hidden => self.held(object, &layout),
             _ => {
                 self.watch(Task::State(object.clone()));
-                self.pickled(object, &layout)
+                self.pickled(object, &layout).map(drop)
             }
         }
     }
@@ -44,16 +44,20 @@ impl<'py> Walk<'_, 'py> {
     }
 
     fn foreign(&mut self, object: &Object<'py>, layout: &Layout<'py>) -> PyResult<()> {
-        self.unwatched(format!("an object of type {}", qualname(&layout.class)));
         // SAFETY: the table of a live class is null or valid.
         let exports = unsafe { slots(&native_base(&layout.class)).tp_as_buffer.as_ref() }
             .is_some_and(|it| it.bf_getbuffer.is_some());
-        if !self.here.is_hidden && !(exports && buffer::write(object, &mut self.out)?) {
-            self.pickled(object, layout)?;
+        let is_written = self.here.is_hidden || exports && buffer::write(object, &mut self.out)?;
+        if is_written || !self.pickled(object, layout)? {
+            self.unwatched(format!("an object of type {}", qualname(&layout.class)));
         }
         // A masked array keeps its mask there, and NumPy does not pickle what a subclass adds.
-        if exports || !layout.is_library && self.here.is_hidden {
-            self.attributes(object, layout, layout.bookkeeping)?;
+        if exports || !layout.is_library {
+            if exports || self.here.is_hidden {
+                self.attributes(object, layout, layout.bookkeeping)?;
+            } else {
+                self.watch(Task::State(object.clone()));
+            }
         }
         Ok(())
     }

@@ -17,7 +17,8 @@ const PROTOCOL: u8 = 5;
 const ITERATORS: [usize; 2] = [3, 4];
 
 impl<'py> Walk<'_, 'py> {
-    pub(super) fn pickled(&mut self, object: &Object<'py>, layout: &Layout<'py>) -> PyResult<()> {
+    /// True if it is a library's constant, such as a data type, which counts by name.
+    pub(super) fn pickled(&mut self, object: &Object<'py>, layout: &Layout<'py>) -> PyResult<bool> {
         let py = self.py;
         let reduced = match self.reducer(&layout.class) {
             Some(reducer) => reducer.call1((object,)),
@@ -25,12 +26,17 @@ impl<'py> Walk<'_, 'py> {
         };
         let reduced = unless_raised(py, reduced)?;
         if let Some(name) = reduced.as_ref().filter(|it| it.is_instance_of::<PyString>()).and_then(text) {
-            return self.singleton(object, layout, &name);
+            let export = self.libraries.export(object, Some(&name));
+            match &export {
+                Some((release, name)) => self.named(release, name),
+                None => self.singleton(object, layout, &name)?,
+            }
+            return Ok(export.is_some());
         }
         let Some(mut parts) = unless_raised(py, reduced.map(parts).transpose())?.flatten() else {
             self.out.field(b'?', &[]);
             self.opaque(format!("an object of type {}", qualname(&layout.class)));
-            return Ok(());
+            return Ok(false);
         };
         // A named tuple's field pickles with its docstring.
         if layout.core == Core::Frozen && qualname(&layout.class) == "_tuplegetter" {
@@ -38,15 +44,11 @@ impl<'py> Walk<'_, 'py> {
         }
         self.out.field(b'R', &[]);
         self.descend_into_stand_in()?;
-        self.put_all(&parts)
+        self.put_all(&parts).map(|()| false)
     }
 
     /// An object that pickles as the name of a global.
     fn singleton(&mut self, object: &Object<'py>, layout: &Layout<'py>, name: &str) -> PyResult<()> {
-        if let Some((release, name)) = self.libraries.export(object, Some(name)) {
-            self.named(&release, &name);
-            return Ok(());
-        }
         self.out.field(b'G', name.as_bytes());
         match layout.core {
             Core::Frozen => Ok(()),

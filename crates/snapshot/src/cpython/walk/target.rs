@@ -33,28 +33,38 @@ impl<'py> Walk<'_, 'py> {
         };
         self.enter_layers(target)?;
         self.out.field(b'^', &[]);
-        let task = match (target.cast::<PyFunction>(), peel(target)?) {
-            (Ok(function), _) => Task::Code(function.clone(), None),
-            (_, Some(Layer { inner, kind: LayerKind::Method { receiver } }))
-                if inner.is_instance_of::<PyFunction>() =>
-            {
-                Task::Code(inner.cast_into()?, Some(receiver))
-            }
-            // A bound method is made anew for each use, so it is not the thing to watch.
-            (_, Some(Layer { inner, kind: LayerKind::Method { receiver } })) => {
-                self.depend("self".into(), DependencyKind::Parameter, Task::Value(receiver))?;
-                self.is_owner(self.notes.target.0.clone());
-                Task::Value(inner)
-            }
-            (_, Some(Layer { inner, kind: LayerKind::Instance { receiver: Some(receiver) } }))
+        let (callable, receiver) = match peel(target)? {
+            Some(Layer { inner, kind: LayerKind::Method { receiver } }) => (inner, Some(receiver)),
+            Some(Layer { inner, kind: LayerKind::Instance { receiver: Some(receiver) } })
                 if receiver.is(target) && self.is_call_of(target, &inner) =>
             {
-                Task::Code(inner.cast_into()?, Some(receiver))
+                (inner, Some(receiver))
             }
-            _ => Task::Value(target.clone()),
+            _ => (target.clone(), None),
         };
-        self.link(task);
+        match callable.cast::<PyFunction>() {
+            Ok(function) if self.is_entered(function) => {
+                // A library's object may do its work in other methods, as a kernel that is launched does.
+                if receiver.as_ref().is_some_and(|receiver| receiver.is(target))
+                    && self.libraries.of_function(function).is_some()
+                {
+                    self.link(Task::Value(target.clone()));
+                }
+                self.link(Task::Code(function.clone(), receiver));
+            }
+            _ => {
+                self.link(Task::Value(callable));
+                if let Some(receiver) = receiver {
+                    self.is_owner(self.notes.target.0.clone());
+                    self.depend("self".into(), DependencyKind::Parameter, Task::Value(receiver))?;
+                }
+            }
+        }
         self.arguments(function.as_ref())
+    }
+
+    fn is_entered(&mut self, function: &Bound<'py, PyFunction>) -> bool {
+        self.entered.contains(&Address::of(function)) || self.libraries.of_function(function).is_none()
     }
 
     fn is_call_of(&mut self, instance: &Object<'py>, function: &Object<'py>) -> bool {
