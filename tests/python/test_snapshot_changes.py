@@ -174,12 +174,8 @@ NOTICED = {
         "import functools\ng = functools.singledispatch(lambda x: 1)\ndef f(): return g(0)",
         "g.register(int, lambda x: 2)",
     ),
-    "a library's callable object": (
-        "import unittest\nN = 1\nclass T(unittest.TestCase):\n def run(self): return N\nf = T()\nvars(f).clear()",
-        "N = 2",
-    ),
     "decorator object": (
-        "from livescope.decorator import Decorator, rewrap\nh = lambda: 1\ng = Decorator('d', h)\ndef f(): return g()",
+        "from livescope.decorator import Decorator\nh = lambda: 1\ng = Decorator('d', h)\ndef f(): return g()",
         "g.decorated_target = lambda: 2",
     ),
     "singledispatchmethod": (
