@@ -5,7 +5,7 @@ use std::hash::{Hash, Hasher};
 use pyo3::exceptions::PyTypeError;
 use pyo3::intern;
 use pyo3::prelude::*;
-use pyo3::types::{PyComplex, PyDict, PyFloat, PyFrozenSet, PyFunction, PyTuple};
+use pyo3::types::{PyComplex, PyDict, PyFloat, PyFrozenSet, PyTuple};
 use smallvec::{SmallVec, smallvec};
 
 use crate::cpython::guard::Address;
@@ -56,26 +56,13 @@ impl<'a, 'py> Call<'a, 'py> {
             ));
         };
         let py = target.py();
-        let (function, receiver) =
-            if !target.is_instance_of::<PyFunction>() && target.get_type_ptr() == &raw mut PyMethod_Type {
-                (target.getattr(intern!(py, "__func__"))?, Some(target.getattr(intern!(py, "__self__"))?))
-            } else {
-                (target.clone(), None)
-            };
-        let mixer = ahash::RandomState::with_seeds(1, 2, 3, 4);
-        let mut hash = 0;
-        for option in options {
-            hash = mixer.hash_one((hash, option.hash()?));
-        }
-        // The order of keywords does not count.
-        for (name, option) in keywords
-            .iter()
-            .flat_map(|keywords| keywords.items())
-            .map(|item| item.extract::<(Bound<PyAny>, Bound<PyAny>)>())
-            .collect::<PyResult<Vec<_>>>()?
-        {
-            hash ^= mixer.hash_one((name.hash()?, option.hash()?));
-        }
+        let (function, receiver) = if target.get_type_ptr() == &raw mut PyMethod_Type {
+            (target.getattr(intern!(py, "__func__"))?, Some(target.getattr(intern!(py, "__self__"))?))
+        } else {
+            (target.clone(), None)
+        };
+        let hash =
+            if options.is_empty() && keywords.is_none() { 0 } else { hash_of(options, keywords.as_ref())? };
         let key = Key {
             function: Address::of(&function),
             receiver: Address::of_optional(receiver.as_ref()),
@@ -83,6 +70,19 @@ impl<'a, 'py> Call<'a, 'py> {
         };
         Ok(Self { args, keywords, target, function, receiver, key })
     }
+}
+
+/// Zero for no options. The order of keywords does not count.
+fn hash_of(options: &[Bound<'_, PyAny>], keywords: Option<&Bound<'_, PyDict>>) -> PyResult<u64> {
+    let mixer = ahash::RandomState::with_seeds(1, 2, 3, 4);
+    let mut hash = 0;
+    for option in options {
+        hash = mixer.hash_one((hash, option.hash()?));
+    }
+    for (name, option) in keywords.into_iter().flatten() {
+        hash ^= mixer.hash_one((name.hash()?, option.hash()?));
+    }
+    Ok(hash)
 }
 
 /// The options of an earlier call.

@@ -4,6 +4,7 @@ mod arguments;
 mod entry;
 mod shelf;
 mod table;
+mod vectorcall;
 
 use std::sync::Arc;
 
@@ -23,13 +24,14 @@ use shelf::Shelf;
 use table::Table;
 
 /// A transform whose results are kept until anything that the function uses changes.
-#[pyclass(frozen, dict, weakref, generic, module = "livescope")]
+#[pyclass(frozen, dict, weakref, generic, immutable_type, module = "livescope")]
 pub struct Cached {
     transform: Py<PyAny>,
     options: Options,
     table: Arc<Table>,
     /// Holds the entries for callables that have no function to hold them.
     shelf: Py<Shelf>,
+    vectorcall: pyo3::ffi::vectorcallfunc,
 }
 
 impl Cached {
@@ -47,7 +49,17 @@ impl Cached {
             )));
         }
         let (table, shelf) = (Arc::new(Table::new(maxsize)), Py::new(py, Shelf::default())?);
-        let cached = Bound::new(py, Self { transform: transform.clone().unbind(), options, table, shelf })?;
+        let cached = Bound::new(
+            py,
+            Self {
+                transform: transform.clone().unbind(),
+                options,
+                table,
+                shelf,
+                vectorcall: vectorcall::call,
+            },
+        )?;
+        vectorcall::enable(&cached);
         py.import("functools")?.call_method1("update_wrapper", (&cached, transform))?;
         Ok(cached)
     }
@@ -72,6 +84,8 @@ impl Cached {
                 continue;
             }
             self.table.count_miss();
+            // A stale result may hold much memory, and the transform may fail.
+            self.table.discard(call)?;
             let result =
                 self.transform.bind(py).call(PyTuple::new(py, call.args)?, call.keywords.as_ref())?;
             let shelf = call.function.cast().map_or_else(|_| Ok(self.shelf.bind(py).clone()), Shelf::of)?;

@@ -47,23 +47,20 @@ impl Table {
         })
     }
 
-    /// The result for this call, if it is current. A stale one is dropped.
+    /// The result for this call, if it is current.
     #[inline]
     pub fn find<'py>(&self, call: &Call<'_, 'py>) -> PyResult<Option<Bound<'py, PyAny>>> {
         let py = call.target.py();
-        for entry in &self.under(py, call.key) {
-            if !entry.arguments.are_those_of(call)? {
-                continue;
-            }
-            if entry.is_current_for(call) {
+        for entry in self.under(py, call.key).iter() {
+            if entry.arguments.are_those_of(call)? && entry.is_current_for(call) {
                 entry.used.store(increment(&self.hits) + self.misses.load(Relaxed), Relaxed);
                 return Ok(Some(entry.result.bind(py).clone()));
             }
-            entry.discard(py);
         }
         Ok(None)
     }
 
+    /// Drops any result for this call.
     pub fn discard(&self, call: &Call<'_, '_>) -> PyResult<()> {
         let py = call.target.py();
         for entry in &self.under(py, call.key) {
