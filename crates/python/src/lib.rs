@@ -11,8 +11,8 @@ mod plain_object;
 mod qual_names;
 mod reference;
 mod resolution;
-mod source;
 mod snapshot;
+mod source;
 
 use livescope::syntax::cpython::Exception;
 use pyo3::prelude::*;

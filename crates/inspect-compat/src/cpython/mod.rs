@@ -24,6 +24,6 @@ pub use bytecode::{Chain, CodeImport, CodeReads, read_bytecode};
 pub use callee::Callee;
 pub use decorator::{Unwrapped, attach_decorator, forwarding_target, initialise_decorator, rewrap};
 pub use layer::{Layer, LayerKind, peel};
-pub use source::{Source, class_source, function_source};
 pub use registry::{describer_of, register_wrapper};
+pub use source::{Source, class_source, function_source};
 pub use standard::{signature, signature_text};
