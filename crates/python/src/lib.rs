@@ -3,6 +3,7 @@
 mod activity;
 mod anno;
 mod cache;
+mod command;
 mod decorator;
 mod inspect;
 mod namespace;
@@ -36,6 +37,7 @@ const SUBMODULES: &[(&str, Register)] = &[
     ("activity", activity::register),
     ("anno", anno::register),
     ("cache", cache::register),
+    ("command", command::register),
     ("decorator", decorator::register),
     ("errors", errors::register),
     ("inspect", inspect::register),

@@ -1,0 +1,368 @@
+"""The command, run as users run it."""
+
+import contextlib
+import inspect
+import json
+import os
+import pathlib
+import re
+import shlex
+import subprocess
+import sys
+import textwrap
+from importlib.metadata import EntryPoint
+
+import pytest
+
+ROOT = pathlib.Path(__file__).parents[2]
+COMMAND = [sys.executable, "-m", "livescope"]
+MODEL = """
+    import functools, math
+    from textwrap import dedent
+    print("loading")
+    N = 1
+    def helper(x): return x * N
+    def good(x, k=2): return math.sqrt(x.real) + helper(k)
+    def bad(): return math.sqr.real + helpr
+    class Net:
+        def __init__(self, width=3): self.width = width
+        @property
+        def area(self): return self.width ** 2
+        @area.setter
+        def area(self, value): self.width = math.sqrt(value)
+        @functools.cached_property
+        def lazy(self): return N
+        @staticmethod
+        def plain(): return N
+        @classmethod
+        def make(cls): return cls.plain()
+        def forward(self, x): return x * self.width + self.area
+        class Inner:
+            def deep(self): return N
+"""
+
+
+@pytest.fixture
+def write(tmp_path):
+    def write(name, text):
+        path = tmp_path / name
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_text(textwrap.dedent(text).lstrip("\n"), encoding="utf-8")
+        return path
+
+    write("model.py", MODEL)
+    return write
+
+
+@pytest.fixture
+def run(tmp_path, write):
+    def run(*args, status=0):
+        result = subprocess.run(
+            [*COMMAND, *args], cwd=tmp_path, capture_output=True, encoding="utf-8", check=False
+        )
+        assert result.returncode == status, result.stderr
+        assert "Traceback" not in result.stderr
+        return result
+
+    return run
+
+
+def reports(result):
+    return [json.loads(line) for line in result.stdout.splitlines()]
+
+
+def references(result):
+    (report,) = reports(result)
+    return {reference["name"]: reference for reference in report["references"]}
+
+
+def test_the_console_script_is_the_same_function():
+    import tomllib
+
+    from livescope.__main__ import main
+
+    script = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]["scripts"]["livescope"]
+    assert EntryPoint("livescope", script, "console_scripts").load() is main
+
+
+def test_help_warns_that_the_target_runs(run):
+    for command in [], ["resolve"], ["signature"], ["deps"], ["fingerprint"]:
+        text = " ".join(run(*command, "--help").stdout.split())
+        assert "top level runs" in text and "Examples:" in text
+
+
+def test_json_has_every_reference(run, tmp_path):
+    result = run("resolve", "model.py:good", "--arg", "x=N + 3", "--json")
+    (report,) = reports(result)
+    assert (report["function"], report["file"], report["line"]) == ("good", str(tmp_path / "model.py"), 6)
+    assert list(references(result)) == ["math", "math.sqrt", "x", "x.real", "helper", "k"]
+    assert references(result)["x.real"] == {
+        "name": "x.real", "line": 6, "column": 35, "kind": "parameter",
+        "resolved": True, "fqn": ["int", "real"], "reason": None, "type": "int",
+    }  # fmt: skip
+    assert references(result)["k"]["reason"] == "argument"
+
+
+def test_a_module_or_class_means_the_functions_written_in_it(run):
+    methods = ["__init__", "area", "area", "lazy", "plain", "make", "forward", "Inner.deep"]
+    methods = [f"Net.{name}" for name in methods]
+    assert [report["function"] for report in reports(run("resolve", "model:Net", "--json"))] == methods
+    functions = [report["function"] for report in reports(run("resolve", "model.py", "--json"))]
+    assert functions == ["helper", "good", "bad", *methods]
+
+
+def test_decorated_functions_count_and_generated_ones_do_not(run, write):
+    write("tools.py", "def bare(fn):\n    return lambda *args: fn(*args)\n")
+    write(
+        "mixed.py",
+        """
+        import dataclasses, enum, functools, typing
+        from tools import bare
+        @bare
+        def hidden(): return missing
+        @functools.cache
+        def remembered(): pass
+        alias = remembered
+        @dataclasses.dataclass
+        class Point:
+            x: int
+        class Pair(typing.NamedTuple):
+            x: int
+        class Colour(enum.Enum):
+            RED = 1
+            def mix(self): pass
+        """,
+    )
+    result = run("resolve", "mixed.py", "--json", "--check", status=1)
+    assert [report["function"] for report in reports(result)] == ["hidden", "remembered", "Colour.mix"]
+
+
+def test_an_argument_goes_to_the_functions_that_take_it(run):
+    result = run("resolve", "model.py:Net", "--arg", "self=Net(7)")
+    assert re.search(r"self\.width +parameter +7\n", result.stdout)
+    assert re.search(r"self\.area +parameter +\? reading it would run code", result.stdout)
+    result = run("resolve", "model.py:Net.forward", "--arg", "self=Net(7)", "--evaluate", "all")
+    assert re.search(r"self\.area +parameter +49\n", result.stdout)
+
+
+def test_check_names_each_fault_once(run):
+    run("resolve", "model.py:good", "--check")
+    run("resolve", "model.py:bad")
+    assert run("resolve", "model.py", "--check", status=1).stderr.splitlines() == [
+        "loading",
+        "error: model.py:7:19: math has no attribute 'sqr'; did you mean 'sqrt'?",
+        "error: model.py:7:35: 'helpr' is not defined; did you mean 'helper'?",
+    ]
+
+
+@pytest.mark.parametrize(
+    ("args", "message"),
+    [
+        ("modle.py", "there is no file modle.py; did you mean 'model.py'?"),
+        ("modle:good", "there is no module modle; did you mean 'model'?"),
+        ("json.decodr", "there is no module json.decodr; did you mean 'decoder'?"),
+        ("model.good", "did you mean 'model:good'?"),
+        ("model.py:goood", "model.py has no 'goood'; did you mean 'good'?"),
+        ("model.py:Net.foward", "model.py:Net has no 'foward'; did you mean 'forward'?"),
+        ("model.py:", "'model.py:' is not a target"),
+        ("model.py:N", "'int' is not callable"),
+        ("math:sqrt", "is a builtin"),
+        ("math", "math defines no function"),
+        ("model.py:Net --arg widht=1", "has no parameter 'widht'; did you mean 'width'?"),
+        ("model.py:good --arg x=1/0", "--arg x=1/0: ZeroDivisionError"),
+        ("model.py:good --arg x=(", "SyntaxError"),
+    ],
+)
+def test_a_bad_target_gets_one_line(run, args, message):
+    result = run("resolve", *args.split(), status=2)
+    (line,) = result.stderr.removeprefix("loading\n").splitlines()
+    assert message in line and result.stdout == ""
+
+
+@pytest.mark.parametrize(
+    "args", ["", "resolve", "resolve m --arg x", "resolve m --evaluate some", "resolve m --json --annotate"]
+)
+def test_bad_usage(run, args):
+    assert "--help" in run(*args.split(), status=2).stderr
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("import sys\nsys.exit(0)", "broken.py called sys.exit(0) at broken.py:2 while it was imported"),
+        ("x = 1\nx / 0", "importing broken.py failed at broken.py:2: ZeroDivisionError"),
+        ("import absent_one", "at broken.py:1: ModuleNotFoundError: No module named 'absent_one'"),
+        ("def f(:", "SyntaxError: invalid syntax (broken.py, line 1)"),
+        ("raise BaseException('a\\nb\\x1b[2J')", "BaseException: a b\\x1b[2J"),
+    ],
+)
+def test_a_target_that_does_not_import(run, write, text, message):
+    write("broken.py", text)
+    (line,) = run("resolve", "broken.py", status=2).stderr.splitlines()
+    assert message in line
+
+
+def test_an_interrupt_is_quiet(run, write):
+    write("slow.py", "raise KeyboardInterrupt")
+    assert run("resolve", "slow.py", status=130).stderr == ""
+
+
+@pytest.mark.parametrize(
+    ("path", "first_line"),
+    [
+        ("my folder/my script.py", "from neighbour import VALUE"),
+        ("pkg/sub/mod.py", "from ..neighbour import VALUE"),
+        ("pkg/sub/__init__.py", "from pkg.neighbour import VALUE"),
+        ("pkg/script.py", "from neighbour import VALUE"),
+        ("a:b/v1.2.py", "from neighbour import VALUE"),
+        ("tools/time.py", "from neighbour import VALUE"),
+        ("tools/os.py", "from neighbour import VALUE"),
+        ("tools/__main__.py", "from neighbour import VALUE"),
+        ("tools/no-extension", "from neighbour import VALUE"),
+        ("time/mod.py", "from .neighbour import VALUE"),
+    ],
+)
+def test_files_load_wherever_they_are(run, write, tmp_path, path, first_line):
+    for package in "pkg", "pkg/sub", "time":
+        write(f"{package}/__init__.py", "")
+    write(f"{path.partition('/')[0]}/neighbour.py", "VALUE = 41")
+    write(path, f"{first_line}\nassert __name__ != '__main__'\ndef f(): return VALUE")
+    assert re.search(r"VALUE +global +41", run("resolve", f"{path}:f").stdout)
+    assert not list(tmp_path.rglob("__pycache__"))
+
+
+def test_all_that_the_target_prints_goes_to_standard_error(run, write):
+    write(
+        "noisy.py",
+        """
+        import argparse, atexit, os, sys
+        argparse.ArgumentParser().parse_args()
+        print("one")
+        os.write(1, b"two\\n")
+        os.system("echo three")
+        atexit.register(print, "four", file=sys.__stdout__)
+        def f(): return os
+        """,
+    )
+    result = run("resolve", "noisy.py:f", "--json")
+    assert list(references(result)) == ["os"]
+    assert result.stderr.split() == ["one", "two", "three", "four"]
+
+
+@pytest.mark.parametrize("mode", [[], ["--annotate"]])
+def test_awkward_values_stay_on_their_line(run, write, mode):
+    write(
+        "odd.py",
+        """
+        class Loud:
+            def __repr__(self): return "a\\nb\\x1b[2J\\x9b\\ud800"
+        class Broken:
+            def __repr__(self): raise ValueError("no")
+        LOUD, BROKEN, LONG, NESTED = Loud(), Broken(), "x" * 10_000, []
+        for _ in range(100): NESTED = [NESTED, NESTED]
+        def f():
+            return LOUD, BROKEN, LONG, NESTED  # \x1b[2J \x9b \u202e
+        """,
+    )
+    text = run("resolve", "odd.py:f", *mode).stdout
+    assert "a\\nb\\x1b[2J\\x9b" in text and "<its repr raised ValueError: no>" in text and "xxx…" in text
+    assert all(line.isprintable() and len(line) < 120 for line in text.split("\n"))
+
+
+def test_labels_sit_under_their_names(run, write):
+    write("wide.py", "N = 7\nclass C:\n    é, f = 'é', lambda: ('é' * N)\n")
+    lines = run("resolve", "wide.py:C.f", "--annotate").stdout.splitlines()
+    assert lines[1:] == ["3 │ lambda: ('é' * N)", "  │                ┬", "  │                7"]
+
+
+def test_labels_keep_clear_of_each_other(run, write):
+    write("near.py", "A, B, T = 123456789, 'k', {'k': 2}\ndef f():\n\treturn A + T[B] + (A\n  .real)\n")
+    assert run("resolve", "near.py:f", "--annotate").stdout.splitlines()[2:] == [
+        "3 │     return A + T[B] + (A",
+        "  │            ┬   ┬─┬     ┬",
+        "  │            │   │ 'k'   123456789",
+        "  │            │   2",
+        "  │            123456789",
+        "4 │   .real)",
+    ]
+
+
+def test_without_source_the_bytecode_is_read(run, write):
+    write("made.py", "N = 7\nexec('def f(): return N')")
+    text = run("resolve", "made.py:f", "--annotate").stdout
+    assert "from the bytecode" in text and re.search(r"N +global +7", text)
+
+
+def on_terminal(folder, columns, *args, **variables):
+    termios = pytest.importorskip("termios")
+    reader, writer = os.openpty()
+    termios.tcsetwinsize(writer, (24, columns))
+    environment = {name: value for name, value in os.environ.items() if "COLOR" not in name}
+    environment |= {"TERM": "xterm", **variables}
+    with subprocess.Popen([*COMMAND, *args], cwd=folder, stdout=writer, env=environment):
+        os.close(writer)
+        text = b""
+        with contextlib.suppress(OSError):  # how Linux reports the end
+            while chunk := os.read(reader, 4096):
+                text += chunk
+    os.close(reader)
+    return text.decode()
+
+
+def test_colour_is_for_terminals(run, tmp_path):
+    assert "\x1b[" in on_terminal(tmp_path, 80, "resolve", "model.py")
+    plain = on_terminal(tmp_path, 200, "resolve", "model.py", NO_COLOR="1")
+    assert "\x1b" not in plain and plain.splitlines() == run("resolve", "model.py").stdout.splitlines()
+
+
+@pytest.mark.parametrize("mode", ["--check", "--annotate"])
+@pytest.mark.parametrize("columns", [36, 50, 64, 80])
+def test_the_output_fits_the_terminal(write, tmp_path, columns, mode):
+    text = on_terminal(tmp_path, columns, "resolve", "model.py", mode, "--arg", "x='long' * 50", NO_COLOR="1")
+    assert "math.sqrt" in text and max(map(len, text.splitlines())) <= columns
+
+
+def test_a_closed_pipe_is_quiet_and_keeps_the_status(write, tmp_path):
+    reader, writer = os.pipe()
+    os.close(reader)
+    for target, status, errors in ("model.py:good", 0, 0), ("model.py:bad", 1, 2):
+        command = [*COMMAND, "resolve", target, "--check"]
+        result = subprocess.run(command, cwd=tmp_path, stdout=writer, stderr=subprocess.PIPE, check=False)
+        assert (result.returncode, len(result.stderr.splitlines())) == (status, 1 + errors)
+    os.close(writer)
+
+
+def test_signature_prints_as_inspect_does(run, write, load):
+    text = """
+        import functools
+        def f(a, b: int = 1, /, c="x", *rest: str, d, e: list[int] = None, **more) -> "Result": pass
+        @functools.wraps(f)
+        def wrapped(*args): pass
+        part = functools.partial(f, 0, e=[1])
+        class C:
+            def method(self, x=1): pass
+        bound = C().method
+    """
+    module = load(text, name="shapes")
+    for name in "f", "wrapped", "part", "bound":
+        assert run("signature", f"shapes.py:{name}").stdout == f"{inspect.signature(getattr(module, name))}\n"
+    assert run("signature", "shapes.py:C").stdout == "C.method(self, x=1)\n"
+    assert reports(run("signature", "shapes.py:bound", "--json")) == [
+        {
+            "function": "bound",
+            "signature": "(x=1)",
+            "parameters": [
+                {"name": "x", "kind": "POSITIONAL_OR_KEYWORD", "default": "1", "annotation": None}
+            ],
+            "returns": None,
+        }
+    ]
+
+
+def test_the_manual_shows_what_the_command_prints():
+    page = (ROOT / "docs/command.md").read_text(encoding="utf-8")
+    sessions = re.findall(r"^```console\n\$ livescope (.*?)\n(.*?)^```", page, re.MULTILINE | re.DOTALL)
+    assert sessions
+    for args, shown in sessions:
+        command = [*COMMAND, *shlex.split(args)]
+        assert subprocess.check_output(command, cwd=ROOT / "docs/examples", encoding="utf-8") == shown
