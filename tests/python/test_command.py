@@ -366,3 +366,65 @@ def test_the_manual_shows_what_the_command_prints():
     for args, shown in sessions:
         command = [*COMMAND, *shlex.split(args)]
         assert subprocess.check_output(command, cwd=ROOT / "docs/examples", encoding="utf-8") == shown
+
+
+def test_fingerprint_is_the_library_s(run, load):
+    import livescope
+
+    module = load(MODEL, name="model")
+    for name in "good", "Net":
+        assert (
+            run("fingerprint", f"model.py:{name}").stdout
+            == livescope.fingerprint(getattr(module, name)) + "\n"
+        )
+
+
+@pytest.mark.parametrize("target", ["model.py:good", "model.py:Net", "model.py:Net.lazy", "model"])
+def test_against_a_manifest(run, write, target):
+    first = run("fingerprint", target, "--manifest", "saved.json").stdout
+    write("model.py", f"\n    # a comment\n    UNUSED = 1{MODEL}")
+    assert run("fingerprint", target, "--against", "saved.json").stdout == first
+    write("model.py", f"\n    # a comment\n    UNUSED = 1{MODEL}".replace("N = 1", "N = 2"))
+    changed = run("fingerprint", target, "--against", "saved.json", "--manifest", "saved.json", status=1)
+    fingerprint, *changes = changed.stdout.splitlines()
+    assert fingerprint.startswith("ls1-") and fingerprint != first.strip()
+    assert changes and all(change.startswith("N: 1 -> 2 (read by ") for change in changes)
+    run("fingerprint", target, "--against", "saved.json")
+
+
+def test_a_manifest_that_cannot_be_used(run):
+    assert (
+        "cannot read absent.json" in run("fingerprint", "model", "--against", "absent.json", status=2).stderr
+    )
+    assert "not valid JSON" in run("fingerprint", "model", "--against", "model.py", status=2).stderr
+    assert "cannot write" in run("fingerprint", "model", "--manifest", "absent/saved.json", status=2).stderr
+
+
+def test_deps_in_each_format(run, write):
+    write(
+        "graph.py",
+        r"""
+        import threading
+        LOCK, TABLE = threading.Lock(), {'"\\N&': 1}
+        def ping(): return pong() + TABLE['"\\N&']
+        def pong(): return ping(), LOCK
+        """,
+    )
+    tree = run("deps", "graph.py:ping").stdout
+    assert re.search(r"^├─ pong .*\n│  ├─ ping .*shown elsewhere.*\n│  └─ LOCK .*opaque", tree, re.MULTILINE)
+    manifest = json.loads(run("deps", "graph.py:ping", "--format", "json").stdout)
+    assert ("LOCK", "pong") in [(entry["name"], entry["owner"]) for entry in manifest["dependencies"]]
+    dot = run("deps", "graph.py:ping", "--format", "dot").stdout
+    assert 'owner1 -> owner0 [label="ping"];' in dot and r"""[label="TABLE['\"\\\\N&amp;']"];""" in dot
+    assert "warning: the fingerprint cannot see all of LOCK" in run("fingerprint", "graph.py:ping").stderr
+
+
+def test_a_long_chain_of_helpers_stays_narrow(run, write):
+    write("chain.py", "".join(f"def f{n}(): return f{n + 1}()\n" for n in range(300)))
+    lines = run("deps", "chain.py:f0").stdout.splitlines()
+    assert sum(" = " in line for line in lines) == 300 and max(map(len, lines)) < 80
+
+
+def test_the_deps_of_a_library_module_are_those_of_its_functions(run):
+    assert "TextWrapper.wrap" in run("deps", "textwrap").stdout
+    assert "_whitespace" in run("deps", "textwrap", "--format", "dot").stdout

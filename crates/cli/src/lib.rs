@@ -9,7 +9,9 @@
 //! ```
 
 mod arguments;
+mod deps;
 mod failure;
+mod fingerprint;
 mod nearest;
 mod output;
 mod resolve;
@@ -77,7 +79,8 @@ fn load_and_run(py: Python<'_>, command: &Command, handover: Option<Vec<OsString
     let verdict = match command {
         Command::Resolve(options) => resolve::run(&target, options, &mut output),
         Command::Signature(options) => signature::run(&target, options, &mut output),
-        _ => Err(Failure::Explained("this build has no snapshots".into())),
+        Command::Deps(options) => deps::run(&target, options, &mut output),
+        Command::Fingerprint(options) => fingerprint::run(&target, options, &mut output),
     };
     Ok(match verdict? {
         Verdict::Clean => 0,
