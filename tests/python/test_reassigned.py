@@ -46,6 +46,7 @@ CASES = {
     "nested stores": "seen(p)\ndef g():\n    nonlocal p\n    p = 1\nlost(p)",
     "nested has its own": "def g():\n    p = 1\nseen(p)",
     "class runs now": "class K:\n    seen(p)\np = 1",
+    "class reads the global": "T['a'] = 1\nclass K:\n    lost(T['a'])\n    seen(T['b'])\n    T = 0",
     "global": "seen(G)\nG = 1\nlost(G)",
     "attribute": "cfg.n = 1\nlost(cfg.n)\nseen(cfg.m)\nseen(cfg)",
     "prefix": "cfg.sub = 1\nlost(cfg.sub.n)",

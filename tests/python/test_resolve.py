@@ -211,6 +211,17 @@ def test_a_known_class_gives_its_attributes(load, future):
     assert reasons(r, "lost.run", "rest.run", "kind.mro") == ["reassigned", "argument", "local"]
 
 
+def test_a_wrapper_keeps_its_own_annotations(load):
+    m = load("""
+        import functools
+        def inner(x: list, y: list): ...
+        @functools.wraps(inner)
+        def wrapper(x, y: dict): return x.copy, y.copy
+    """)
+    r = livescope.resolve(m.wrapper, unwrap=False)
+    assert "x.copy" not in r and r["y.copy"] is dict.copy
+
+
 def test_bound_arguments_and_literals(load):
     m = load("""
         class Scale:

@@ -50,3 +50,33 @@ impl MarkSet {
             && self.branches.as_ref().map(Rc::as_ptr) == other.branches.as_ref().map(Rc::as_ptr)
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use std::collections::BTreeSet;
+
+    use proptest::prelude::*;
+    use proptest::test_runner::RngSeed;
+
+    use super::MarkSet;
+
+    proptest! {
+        #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), cases: 32, ..ProptestConfig::default() })]
+
+        /// Each step joins two earlier sets and adds a mark, which must leave those two as they were.
+        #[test]
+        fn agrees_with_a_plain_set(steps in prop::collection::vec((0..99_usize, 0..99_usize, 0..3000_u32), 1..60)) {
+            let mut sets = vec![(MarkSet::default(), BTreeSet::new())];
+            for &(one, other, mark) in &steps {
+                let (one, other) = (&sets[one % sets.len()], &sets[other % sets.len()]);
+                let (mut set, mut model) = (one.0.union(&other.0), &one.1 | &other.1);
+                set.insert(mark);
+                model.insert(mark);
+                sets.push((set, model));
+            }
+            for (set, model) in &sets {
+                prop_assert_eq!(&(0..3000).filter(|&mark| set.contains(mark)).collect::<BTreeSet<_>>(), model);
+            }
+        }
+    }
+}

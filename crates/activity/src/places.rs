@@ -108,6 +108,10 @@ impl Places {
                 let place = self.by_slot[slot].unwrap_or_else(|| self.add(frame, None, false));
                 self.by_slot[slot] = Some(place);
                 return match variable.source {
+                    // Until a class binds its member, it reads the global.
+                    _ if activity.scopes.is_class_member(slot) => {
+                        (place, self.intern(Path::Outer(unit, name)))
+                    }
                     Source::Alias(source) => (place, located[source].1),
                     Source::Import(import) => (place, self.imported(activity, import, unit)),
                     Source::Computed | Source::Instance(_) => (place, place),

@@ -19,23 +19,32 @@ pub(super) fn annotated_class<'py>(
     parameter: Symbol,
 ) -> PyResult<Option<Object<'py>>> {
     let py = function.py();
-    let annotation = if has_stored_annotations(function) {
-        let annotations = function.getattr(intern!(py, "__annotations__"))?;
-        match annotations.cast::<PyDict>()?.get_item(analysis.identifier(py, parameter))? {
-            Some(text) if text.is_exact_instance_of::<PyString>() => {
-                named(function, &text.cast::<PyString>()?.to_string_lossy())?
+    let (is_stored, lazy) = (has_stored_annotations(function), lazy_annotations(function)?);
+    if !is_stored && lazy.is_none() {
+        return Ok(None);
+    }
+    let as_written =
+        |scope| written_annotation(analysis, parameter).map_or(Ok(None), |text| named(scope, &text));
+    let annotation = match &lazy {
+        // `functools.wraps` has put another function's annotations here.
+        _ if function.hasattr(intern!(py, "__wrapped__"))? => as_written(function)?,
+        Some(annotate) if !is_stored => as_written(annotate)?,
+        _ => {
+            let annotations = function.getattr(intern!(py, "__annotations__"))?;
+            match annotations.cast::<PyDict>()?.get_item(analysis.identifier(py, parameter))? {
+                Some(text) if text.is_exact_instance_of::<PyString>() => {
+                    named(function, &text.cast::<PyString>()?.to_string_lossy())?
+                }
+                value => value,
             }
-            value => value,
         }
-    } else if let Some(annotate) = lazy_annotations(function)? {
-        written_annotation(analysis, parameter).map(|text| named(&annotate, &text)).transpose()?.flatten()
-    } else {
-        None
     };
     let Some(class) = annotation.filter(Bound::is_instance_of::<PyType>) else { return Ok(None) };
     // The annotation of `*args` is that of each item.
     let (names, plain) = parameter_names(function)?;
-    Ok(names[..plain].iter().any(|name| *name == analysis.reads().symbols()[parameter]).then_some(class))
+    let collects =
+        names.iter().skip(plain).any(|name| name.eq(analysis.identifier(py, parameter)).unwrap_or(true));
+    Ok((!collects).then_some(class))
 }
 
 #[inline]

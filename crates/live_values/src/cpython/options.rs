@@ -4,7 +4,7 @@ use livescope_inspect_compat::cpython::Callee;
 use livescope_namespace::Evaluate;
 use pyo3::exceptions::PyTypeError;
 use pyo3::prelude::*;
-use pyo3::types::{PyDict, PyFunction, PyMapping, PyString, PyType};
+use pyo3::types::{PyDict, PyFunction, PyMapping, PyString, PyTuple, PyType};
 use pyo3::{ffi, intern};
 
 /// What the caller may tell [`resolve`](super::resolve). Start from `Options::default()`.
@@ -69,7 +69,7 @@ fn by_parameter<'py>(
     option: &str,
     table: &Bound<'py, PyMapping>,
 ) -> PyResult<Bound<'py, PyDict>> {
-    let (parameters, _) = parameter_names(function)?;
+    let parameters: Vec<String> = parameter_names(function)?.0.extract()?;
     by_name(option, table, |name| {
         let is_mangled = |parameter: &&String| {
             name.starts_with("__") && parameter.starts_with('_') && parameter.ends_with(&name)
@@ -108,13 +108,14 @@ fn by_name<'py>(
 }
 
 /// Every parameter, and how many come before `*args` and `**kwargs`.
-pub(super) fn parameter_names(function: &Bound<'_, PyFunction>) -> PyResult<(Vec<String>, usize)> {
+pub(super) fn parameter_names<'py>(
+    function: &Bound<'py, PyFunction>,
+) -> PyResult<(Bound<'py, PyTuple>, usize)> {
     let py = function.py();
     let code = function.getattr(intern!(py, "__code__"))?;
     let number = |name| code.getattr(name)?.extract::<usize>();
     let plain = number(intern!(py, "co_argcount"))? + number(intern!(py, "co_kwonlyargcount"))?;
     let collecting = number(intern!(py, "co_flags"))? & (ffi::CO_VARARGS | ffi::CO_VARKEYWORDS) as usize;
-    let names =
-        code.getattr(intern!(py, "co_varnames"))?.try_iter()?.take(plain + collecting.count_ones() as usize);
-    Ok((names.map(|name| name?.extract()).collect::<PyResult<_>>()?, plain))
+    let variables = code.getattr(intern!(py, "co_varnames"))?.cast_into::<PyTuple>()?;
+    Ok((variables.get_slice(0, plain + collecting.count_ones() as usize), plain))
 }
