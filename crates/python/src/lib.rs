@@ -6,6 +6,7 @@ mod cache;
 mod command;
 mod decorator;
 mod inspect;
+mod live_values;
 mod namespace;
 mod parser;
 mod plain_object;
@@ -14,6 +15,7 @@ mod reference;
 mod resolution;
 mod snapshot;
 mod source;
+mod tree;
 
 use livescope::syntax::cpython::Exception;
 use pyo3::prelude::*;
@@ -41,12 +43,13 @@ const SUBMODULES: &[(&str, Register)] = &[
     ("decorator", decorator::register),
     ("errors", errors::register),
     ("inspect", inspect::register),
+    ("live_values", live_values::register),
     ("namespace", namespace::register),
     ("parser", parser::register),
     ("qual_names", qual_names::register),
-    ("source", source::register),
     ("resolution", resolution::register),
     ("snapshot", snapshot::register),
+    ("source", source::register),
 ];
 
 #[pymodule(gil_used = false)]

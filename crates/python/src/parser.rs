@@ -14,7 +14,7 @@ fn parse_expression<'py>(py: Python<'py>, src: &str) -> PyResult<Bound<'py, PyAn
     let kinds: Vec<_> = tree.children(tree.root()).take(2).map(|statement| tree.kind(statement)).collect();
     let found = match kinds[..] {
         [Kind::Expr] => {
-            return to_ast(py, &tree, |_, _| Ok(()))?.getattr("body")?.get_item(0)?.getattr("value");
+            return to_ast(py, &tree, |_, _, _| Ok(()))?.getattr("body")?.get_item(0)?.getattr("value");
         }
         [] => "nothing".into(),
         [kind] => format!("a statement ({kind:?})"),
@@ -46,7 +46,7 @@ fn parse_entity<'py>(
     }
     let definition = definition.dedented(preamble.lines().count() as u32 + 1);
     let tree = parse_definition(py, &definition)?;
-    let node = to_ast(py, &*with_exact_positions(py, &tree, &definition)?, |_, _| Ok(()))?;
+    let node = to_ast(py, &*with_exact_positions(py, &tree, &definition)?, |_, _, _| Ok(()))?;
     Ok((node, preamble + definition.text()))
 }
 

@@ -103,6 +103,12 @@ impl PyResolution {
         Ok(self.inner().analysis().definition(py)?.text())
     }
 
+    /// A fresh `ast` tree of the function, with the annotations of every pass.
+    #[getter]
+    fn tree<'py>(this: &Bound<'py, Self>) -> PyResult<Bound<'py, PyAny>> {
+        crate::tree::annotated_tree(this)
+    }
+
     fn __getitem__(&self, name: &Bound<'_, PyAny>) -> PyResult<&Py<PyAny>> {
         self.value_of(name)?.ok_or_else(|| PyKeyError::new_err((name.clone().unbind(),)))
     }

@@ -14,7 +14,7 @@ pub const MAX_OPERATORS: usize = 200_000;
 
 /// The most times that a hand-built tree may use one of its nodes again. A few shared nodes can
 /// stand for an enormous tree.
-pub const MAX_REPEATED_NODES: usize = 1_000_000;
+pub const MAX_REPEATED_NODES: usize = 100_000;
 
 /// Room for the parser's own frames, or for one level of a walk and whatever that calls.
 const HEADROOM: usize = 128 << 10;

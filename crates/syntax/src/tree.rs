@@ -116,6 +116,12 @@ impl Tree {
         }
     }
 
+    /// Whether the node has a `ctx`, and that is `Load`.
+    pub fn is_load(&self, node: NodeId) -> bool {
+        self.fields(node)
+            .any(|(field, slot)| field.name == "ctx" && slot == rustpython_ast::ExprContext::Load as Slot)
+    }
+
     /// The exact value of a `Constant` node.
     pub fn constant(&self, node: NodeId) -> Option<&Constant> {
         (self.kind(node) == Kind::Constant).then(|| &self.constants[self.slot(node, 0) as usize])

@@ -101,20 +101,29 @@ impl<'py> Environment for FunctionEnvironment<'_, 'py> {
     }
 
     fn is_class(&self, value: &Object<'py>) -> bool {
-        // What `type(x)` and `super()` give takes its attributes from some other class.
-        value.cast::<PyType>().is_ok_and(|class| {
-            !class.is_subclass_of::<PyType>().unwrap_or(true)
-                && !class.is_subclass_of::<PySuper>().unwrap_or(true)
-        })
+        is_class(value)
     }
 
     fn is_descriptor(&self, value: &Object<'py>) -> bool {
-        // SAFETY: the value is live, and so is its class.
-        unsafe { (*value.get_type_ptr()).tp_descr_get.is_some() }
+        is_descriptor(value)
     }
 
     fn class_attribute(&mut self, class: &Object<'py>, name: Symbol) -> Option<Object<'py>> {
         let class = class.cast().ok().filter(|_| self.is_class(class))?;
         instance_attribute_of_class(class, self.analysis.identifier(class.py(), name))
     }
+}
+
+pub(super) fn is_class(value: &Object<'_>) -> bool {
+    // What `type(x)` and `super()` give takes its attributes from some other class.
+    value.cast::<PyType>().is_ok_and(|class| {
+        !class.is_subclass_of::<PyType>().unwrap_or(true)
+            && !class.is_subclass_of::<PySuper>().unwrap_or(true)
+    })
+}
+
+/// Whether `value`, as a member of a class, may look different through an instance.
+pub fn is_descriptor(value: &Object<'_>) -> bool {
+    // SAFETY: the value is live, and so is its class.
+    unsafe { (*value.get_type_ptr()).tp_descr_get.is_some() }
 }

@@ -2,6 +2,7 @@
 
 mod analysis;
 mod annotations;
+mod context;
 mod environment;
 mod frame;
 mod imports;
@@ -11,7 +12,8 @@ mod reference;
 mod resolution;
 
 pub use analysis::Analysis;
-pub use environment::FunctionEnvironment;
+pub use context::Context;
+pub use environment::{FunctionEnvironment, is_descriptor};
 pub use imports::{absolute_name, import};
 pub use options::Options;
 pub use reference::{Reference, fully_qualified_name};

@@ -2,9 +2,12 @@
 
 use std::sync::OnceLock;
 
+use livescope::anno::NodeId;
 use pyo3::prelude::*;
 use pyo3::types::{PyDict, PyIterator, PyType};
 use pyo3::{PyTraverseError, PyVisit};
+
+use crate::tree::TreeSource;
 
 /// These name the running program's own objects, which a copy of the tree must go on naming.
 const LIVE_KEYS: [&str; 3] = ["live_val", "type", "reference"];
@@ -12,20 +15,43 @@ const LIVE_KEYS: [&str; 3] = ["live_val", "type", "reference"];
 /// The annotations of one node, by key.
 #[pyclass(frozen, mapping, module = "livescope.anno")]
 pub struct Annotations {
-    entries: OnceLock<Py<PyDict>>,
+    contents: OnceLock<Contents>,
+    /// Where a node of `Resolution.tree` gets its contents.
+    source: Option<(Py<TreeSource>, NodeId)>,
+}
+
+pub(super) struct Contents {
+    pub entries: Py<PyDict>,
+    /// What the `live_values` pass last wrote, which a later run must not take for the caller's word.
+    pub inferred: Py<PyDict>,
 }
 
 impl Annotations {
-    pub fn entries<'py>(&self, py: Python<'py>) -> PyResult<&Bound<'py, PyDict>> {
-        Ok(self.entries.get_or_init(|| PyDict::new(py).unbind()).bind(py))
+    #[inline]
+    pub fn pending(source: Py<TreeSource>, node: NodeId) -> Self {
+        Self { contents: OnceLock::new(), source: Some((source, node)) }
+    }
+
+    pub(super) fn contents(&self, py: Python<'_>) -> PyResult<&Contents> {
+        if let Some(contents) = self.contents.get() {
+            return Ok(contents);
+        }
+        let (source, node) = self.source.as_ref().expect("a holder has contents or a source");
+        let [entries, inferred] = source.get().annotations(py, *node)?.map(Bound::unbind);
+        Ok(self.contents.get_or_init(|| Contents { entries, inferred }))
+    }
+
+    pub(super) fn entries<'py>(&self, py: Python<'py>) -> PyResult<&Bound<'py, PyDict>> {
+        Ok(self.contents(py)?.entries.bind(py))
     }
 }
 
 #[pymethods]
 impl Annotations {
     #[new]
-    pub fn new(entries: Py<PyDict>) -> Self {
-        Self { entries: entries.into() }
+    pub fn new(entries: Bound<'_, PyDict>) -> Self {
+        let contents = Contents { inferred: PyDict::new(entries.py()).unbind(), entries: entries.unbind() };
+        Self { contents: contents.into(), source: None }
     }
 
     fn __getitem__<'py>(&self, key: &Bound<'py, PyAny>) -> PyResult<Bound<'py, PyAny>> {
@@ -75,10 +101,14 @@ impl Annotations {
             let is_live = key.extract::<&str>().is_ok_and(|key| LIVE_KEYS.contains(&key));
             copied.set_item(key, if is_live { value } else { deepcopy.call1((value, memo))? })?;
         }
-        Ok(Self::new(copied.unbind()))
+        let twin = Self::new(copied);
+        twin.contents(py)?.inferred.bind(py).update(self.contents(py)?.inferred.bind(py).as_mapping())?;
+        Ok(twin)
     }
 
     fn __traverse__(&self, visit: PyVisit<'_>) -> Result<(), PyTraverseError> {
-        visit.call(self.entries.get())
+        visit.call(self.source.as_ref().map(|(source, _)| source))?;
+        visit.call(self.contents.get().map(|contents| &contents.entries))?;
+        visit.call(self.contents.get().map(|contents| &contents.inferred))
     }
 }

@@ -48,12 +48,48 @@ impl Field {
             return Ok(entries);
         }
         let entries = PyDict::new(node.py());
-        node.setattr(self.name(node.py()), Annotations::new(entries.clone().unbind()))?;
+        node.setattr(self.name(node.py()), Annotations::new(entries.clone()))?;
         Ok(entries)
     }
 
     pub fn get<'py>(&self, node: &Object<'py>, key: &Object<'py>) -> PyResult<Option<Object<'py>>> {
         self.entries(node)?.map_or(Ok(None), |entries| entries.get_item(key))
+    }
+
+    fn inferred<'py>(&self, node: &Object<'py>) -> PyResult<Option<Bound<'py, PyDict>>> {
+        let holder =
+            node.getattr_opt(self.name(node.py()))?.and_then(|holder| holder.cast_into::<Annotations>().ok());
+        holder
+            .map(|holder| Ok(holder.get().contents(node.py())?.inferred.bind(node.py()).clone()))
+            .transpose()
+    }
+
+    /// The annotation under `key`, unless [`Field::replace_inferred`] put it there.
+    pub fn get_declared<'py>(&self, node: &Object<'py>, key: &Object<'py>) -> PyResult<Option<Object<'py>>> {
+        let Some(value) = self.get(node, key)? else { return Ok(None) };
+        let inferred = self.inferred(node)?.map_or(Ok(None), |inferred| inferred.get_item(key))?;
+        Ok(Some(value).filter(|value| inferred.is_none_or(|inferred| !inferred.is(value))))
+    }
+
+    /// Takes away what the last call put on the node, and adds `fresh`.
+    pub fn replace_inferred<'py>(
+        &self,
+        node: &Object<'py>,
+        fresh: Option<Bound<'py, PyDict>>,
+    ) -> PyResult<()> {
+        if let Some(inferred) = self.inferred(node)? {
+            for key in inferred.keys() {
+                if self.get_declared(node, &key)?.is_none() {
+                    self.remove(node, &key)?;
+                }
+            }
+            inferred.clear();
+        }
+        for (key, value) in fresh.into_iter().flatten() {
+            self.entries_to_write(node)?.set_item(&key, &value)?;
+            self.inferred(node)?.map(|inferred| inferred.set_item(key, value)).transpose()?;
+        }
+        Ok(())
     }
 
     /// Whether there was such an annotation.

@@ -15,11 +15,11 @@ use crate::tree::{ABSENT, Slot};
 
 /// Makes an `ast` object for each node, and gives the root.
 ///
-/// `extend` gets each node's instance dictionary, to add attributes of its own.
+/// `extend` gets each node with its object and instance dictionary, to add attributes of its own.
 pub fn to_ast<'py>(
     py: Python<'py>,
     tree: &Tree,
-    mut extend: impl FnMut(NodeId, &Bound<'py, PyDict>) -> PyResult<()>,
+    mut extend: impl FnMut(NodeId, &Bound<'py, PyAny>, &Bound<'py, PyDict>) -> PyResult<()>,
 ) -> PyResult<Bound<'py, PyAny>> {
     let mut builder = Builder {
         py,
@@ -32,8 +32,9 @@ pub fn to_ast<'py>(
     for node in tree.nodes().rev() {
         let class = builder.class_of(node)?;
         let attributes = builder.attributes(class, node)?;
-        extend(node, &attributes)?;
-        builder.objects[node.index()] = Some(instantiate(class, &attributes)?);
+        let object = instantiate(class, &attributes)?;
+        extend(node, &object, &attributes)?;
+        builder.objects[node.index()] = Some(object);
     }
     Ok(builder.take(tree.root().index() as Slot))
 }
