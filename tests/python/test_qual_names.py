@@ -102,7 +102,7 @@ def test_as_nodes():
     assert anno.Basic.QN.of(qual_names.resolve(name.ast())) == name
     store = ast.Module([ast.Assign([from_str("a[b[-1]]").ast(ast.Store())], ast.Constant(7))], [])
     space = {"a": {}, "b": ["k"]}
-    exec(compile(ast.fix_missing_locations(store), "<test>", "exec"), space)
+    eval(compile(ast.fix_missing_locations(store), "<test>", "exec"), space)
     assert space["a"] == {"k": 7}
 
 
