@@ -90,6 +90,7 @@ AWKWARD = {
         "with (a, b): pass;",
         "match a,:\n        case (1 | 2), [b, *_], {2: _, **a}: pass",
         r"f'{a:\n>{b}}', f'{a=}{b!r:>{a}}' 'c', f'', f'{a, b}'",
+        """(u'a' f'{a:>{b}}'\n f'{b}' 'c'), U'a' f'{a}'""",
         "f'''\n    {a +\n b}'''",
     ],
     12: ['f"{ {"k": a}["k"] }"', "type X[T: int, *U, **V] = T"],

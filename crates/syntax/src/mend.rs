@@ -68,6 +68,8 @@ impl<'a> Mender<'a> {
                     Positions::FStringPartsDiffer
                 };
                 tree.positions = tree.positions.max(positions);
+                // Python 3.11 gives each piece the place of the whole.
+                tree.children(node).for_each(|piece| ranges[piece] = range);
             }
             Kind::Match => {
                 let subject = tree.child(node, 0);

@@ -35,7 +35,7 @@ pub(crate) struct Node {
 pub(crate) enum Positions {
     #[default]
     Exact,
-    /// Those of an f-string's own parts differ between versions. Names are in the right place.
+    /// An f-string's own parts are where Python 3.11 puts them. Names are right for every version.
     FStringPartsDiffer,
     /// Python 3.11 also misplaces the names in an f-string that spans lines.
     FStringNamesDiffer,

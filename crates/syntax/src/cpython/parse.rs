@@ -20,6 +20,9 @@ const FILE_NAME: &str = "<livescope>";
 const PARSER_BYTES_PER_LEVEL: usize = 8 << 10;
 const PARSER_LEVELS: usize = 6_000;
 
+/// The trees whose every position is this Python's.
+const EXACT: Positions = if cfg!(Py_3_12) { Positions::Exact } else { Positions::FStringPartsDiffer };
+
 /// Parses one function, lambda or class in any syntax that this interpreter knows.
 ///
 /// Names have the positions that `ast.parse` gives them in their file; see [`with_exact_positions`]
@@ -30,7 +33,7 @@ pub fn parse_definition(py: Python<'_>, definition: &Definition) -> PyResult<Tre
 
 /// Parses one expression, which is the root, with the positions that `ast.parse` gives.
 pub fn parse_expression(py: Python<'_>, text: &str) -> PyResult<Tree> {
-    parse(py, &Snippet::whole(text.trim(), Frame::Expression), Positions::Exact)
+    parse(py, &Snippet::whole(text.trim(), Frame::Expression), EXACT)
 }
 
 /// Parses a whole module with the interpreter's own parser, so that a `SyntaxError` is Python's.
@@ -46,7 +49,7 @@ pub fn with_exact_positions<'a>(
     tree: &'a Tree,
     definition: &Definition,
 ) -> PyResult<Cow<'a, Tree>> {
-    if tree.positions == Positions::Exact {
+    if tree.positions <= EXACT {
         return Ok(Cow::Borrowed(tree));
     }
     let exact = parse_with_interpreter(py, &Snippet::of(definition))?;
