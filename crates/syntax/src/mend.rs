@@ -62,8 +62,13 @@ impl<'a> Mender<'a> {
                 refuse_if(uneven.is_none(), "an f-string with an empty or divided piece")?;
                 let written = written();
                 let may_span_lines = ["\"\"\"", "'''", "\\\n"].iter().any(|mark| written.contains(mark));
-                let positions = if may_span_lines {
-                    Positions::FStringNamesDiffer
+                let is_joined_with_spec = tree.children(node).any(|piece| {
+                    tree.kind(piece) == Kind::FormattedValue
+                        && tree.slot(piece, 2) != ABSENT
+                        && ranges[piece] != range
+                });
+                let positions = if may_span_lines || is_joined_with_spec {
+                    Positions::Unsure
                 } else {
                     Positions::FStringPartsDiffer
                 };

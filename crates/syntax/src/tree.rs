@@ -37,8 +37,8 @@ pub(crate) enum Positions {
     Exact,
     /// An f-string's own parts are where Python 3.11 puts them. Names are right for every version.
     FStringPartsDiffer,
-    /// Python 3.11 also misplaces the names in an f-string that spans lines.
-    FStringNamesDiffer,
+    /// Python 3.11 has ways of its own with an f-string that spans lines, or has a format spec and a neighbour.
+    Unsure,
 }
 
 /// What a node does, if it is one of the three that qualified names are made of.
