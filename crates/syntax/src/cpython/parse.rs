@@ -2,7 +2,7 @@
 
 use std::borrow::Cow;
 
-use pyo3::exceptions::{PyMemoryError, PyRecursionError, PySyntaxError};
+use pyo3::exceptions::{PyMemoryError, PyRecursionError, PySyntaxError, PyWarning};
 use pyo3::intern;
 use pyo3::prelude::*;
 use pyo3::types::PyTuple;
@@ -111,8 +111,9 @@ fn without_warnings<T>(py: Python<'_>, run: impl FnOnce() -> PyResult<T>) -> PyR
         Some(current) => current.call0()?,
         None => warnings.getattr(intern!(py, "filters"))?,
     };
-    let category = py.get_type::<pyo3::exceptions::PyWarning>();
-    let filter: Bound<'_, PyTuple> = ("ignore", py.None(), category, FILE_NAME, 0).into_pyobject(py)?;
+    let category = py.get_type::<PyWarning>();
+    let module = py.import(intern!(py, "re"))?.call_method1(intern!(py, "compile"), (FILE_NAME,))?;
+    let filter: Bound<'_, PyTuple> = ("ignore", py.None(), category, module, 0).into_pyobject(py)?;
     filters.call_method1(intern!(py, "insert"), (0, &filter))?;
     let result = run();
     // It is already gone if another thread reset the filters.
