@@ -219,7 +219,8 @@ def test_a_lazily_loaded_module_loads_only_if_hooks_may_run(read, tmp_path):
 def test_a_lazy_import_is_carried_out_only_if_hooks_may_run(read, load, tmp_path):
     (tmp_path / "not_yet_loaded.py").write_text("pi = 3")
     module = load("lazy from not_yet_loaded import pi")
-    assert read("module.pi", module=module) == "runs_code"
+    assert type(read("module.pi", module=module)) is types.LazyImportType
+    assert read("module.pi.real", module=module) == "runs_code"
     assert read("module.pi", "getattr", module=module) == 3
 
 

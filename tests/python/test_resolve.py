@@ -137,6 +137,14 @@ def test_type_parameters(load):
     assert r["T"] is m.f.__type_params__[0] and "U" not in r
 
 
+@pytest.mark.skipif(sys.version_info < (3, 15), reason="needs lazy imports")
+def test_a_lazy_global_is_loaded_unless_nothing_may_run(load, tmp_path):
+    (tmp_path / "loaded_late.py").write_text("N = 3")
+    f = load("lazy import loaded_late\ndef f(): return loaded_late.N\n").f
+    assert reasons(livescope.resolve(f, evaluate="none"), "loaded_late.N") == ["runs_code"]
+    assert "loaded_late" not in sys.modules and livescope.resolve(f)["loaded_late.N"] == 3
+
+
 def test_locals_with_one_binding_are_followed(load):
     m = load("""
         import os

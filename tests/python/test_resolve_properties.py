@@ -74,7 +74,11 @@ def compiled_reads(code, free):
         elif op.opname in ("LOAD_DEREF", "LOAD_CLASSDEREF", "LOAD_FROM_DICT_OR_DEREF"):
             is_free = op.argval in free and op.argval not in code.co_cellvars
             yield place, op.argval, "closure" if is_free else "inside"
-        elif op.opname in ("LOAD_FAST", "LOAD_FAST_CHECK", "LOAD_FAST_BORROW"):
+        # A free variable is loaded this way only to build a closure.
+        elif (
+            op.opname in ("LOAD_FAST", "LOAD_FAST_CHECK", "LOAD_FAST_BORROW")
+            and op.argval not in code.co_freevars
+        ):
             yield place, op.argval, "inside"
     for child in code.co_consts:
         if isinstance(child, types.CodeType):

@@ -3,7 +3,7 @@
 
 use std::ffi::CStr;
 
-use livescope_inspect_compat::cpython::signature_text;
+use livescope_inspect_compat::cpython::signature;
 use pyo3::prelude::*;
 
 const SAMPLES: &CStr = cr"
@@ -43,7 +43,11 @@ fn it_prints_as_inspect_does_and_sees_declarations() -> PyResult<()> {
             (c"declare(net.same)", "(x)"),
             (c"declare(net.changed)", "(z: int = 9, *, k)"),
         ] {
-            assert_eq!(signature_text(&py.eval(callable, Some(&samples), None)?)?, expected, "{callable:?}");
+            assert_eq!(
+                signature(&py.eval(callable, Some(&samples), None)?)?.to_string(),
+                expected,
+                "{callable:?}"
+            );
         }
         Ok(())
     })

@@ -3,7 +3,7 @@
 use livescope_anno::NodeId;
 use livescope_syntax::{Visitor, ast};
 
-use super::{Expr, Stmt, Walker};
+use super::{Expr, Private, Stmt, Walker};
 use crate::access::Source;
 use crate::{Mode, ScopeKind};
 
@@ -74,15 +74,19 @@ impl<'a> Walker<'a> {
 
     pub(super) fn class(&mut self, node: &'a ast::StmtClassDef<NodeId>) {
         self.visit_all(&node.decorator_list);
+        let outer = self.private;
+        if !node.type_params.is_empty() {
+            self.private = Private { class: &node.name, only: Some(&node.type_params) };
+        }
         self.generic(node.range, &node.type_params, |walker| {
             walker.visit_all(node.bases.iter().chain(node.keywords.iter().map(|keyword| &keyword.value)));
-            let outer = std::mem::replace(&mut walker.class, node.name.as_str());
+            walker.private = Private { class: &node.name, only: None };
             walker.in_scope(ScopeKind::Class, node.range, false, |walker| {
                 walker.declare_implicit_names(node);
                 walker.visit_body(&node.body);
             });
-            walker.class = outer;
         });
+        self.private = outer;
         self.identifier(node.range, &node.name, Mode::Store, Source::Computed);
     }
 
@@ -129,13 +133,7 @@ impl<'a> Walker<'a> {
 
     fn type_params(&mut self, type_params: &'a TypeParams) {
         for parameter in type_params {
-            let (node, name, bound) = match parameter {
-                ast::TypeParam::TypeVar(variable) => {
-                    (variable.range, &variable.name, variable.bound.as_deref())
-                }
-                ast::TypeParam::ParamSpec(spec) => (spec.range, &spec.name, None),
-                ast::TypeParam::TypeVarTuple(tuple) => (tuple.range, &tuple.name, None),
-            };
+            let (node, name, bound) = type_param_parts(parameter);
             self.identifier(node, name, Mode::Store, Source::Computed);
             if let Some(bound) = bound {
                 self.evaluated_lazily(node, bound);
@@ -145,6 +143,15 @@ impl<'a> Walker<'a> {
 
     fn evaluated_lazily(&mut self, node: NodeId, value: &'a Expr) {
         self.in_scope(ScopeKind::Annotation, node, true, |walker| walker.visit_expr(value));
+    }
+}
+
+/// The node, the name and the bound.
+pub(super) fn type_param_parts(parameter: &ast::TypeParam<NodeId>) -> (NodeId, &str, Option<&Expr>) {
+    match parameter {
+        ast::TypeParam::TypeVar(variable) => (variable.range, &variable.name, variable.bound.as_deref()),
+        ast::TypeParam::ParamSpec(spec) => (spec.range, &spec.name, None),
+        ast::TypeParam::TypeVarTuple(tuple) => (tuple.range, &tuple.name, None),
     }
 }
 

@@ -22,10 +22,26 @@ struct Walker<'a> {
     found: Activity,
     flow: Flow,
     scope: ScopeId,
-    /// The innermost class, which gives private names their prefix.
-    class: &'a str,
+    private: Private<'a>,
     /// The definition of a live function: its type parameters are closure variables by now.
     live_root: Option<NodeId>,
+}
+
+/// How private names are mangled.
+#[derive(Clone, Copy)]
+struct Private<'a> {
+    /// The innermost class, which gives them their prefix.
+    class: &'a str,
+    /// In the bounds and bases of a generic class, only its type parameters are mangled.
+    only: Option<&'a [ast::TypeParam<NodeId>]>,
+}
+
+impl Private<'_> {
+    fn mangle(self, name: &str) -> Option<String> {
+        let is_listed =
+            |only: &[_]| only.iter().any(|parameter| definitions::type_param_parts(parameter).1 == name);
+        mangle(self.class, name).filter(|_| self.only.is_none_or(is_listed))
+    }
 }
 
 /// `live_class` is the class around a live function, or `""`; `None` if the tree is not one.
@@ -41,7 +57,8 @@ pub(crate) fn walk(tree: &Tree, root: &ast::Ast<NodeId>, live_class: Option<&str
         body: None,
     };
     let (class, live_root) = (live_class.unwrap_or_default(), live_class.map(|_| tree.root()));
-    let mut walker = Walker { found, flow: Flow::new(), scope: top(), class, live_root };
+    let mut walker =
+        Walker { found, flow: Flow::new(), scope: top(), private: Private { class, only: None }, live_root };
     syntax::walk(&mut walker, root);
     walker.end_block();
     (walker.found, walker.flow.graph)
@@ -132,7 +149,7 @@ impl<'a> Walker<'a> {
 
     fn mangled(&mut self, name: Symbol) -> Symbol {
         let symbols = &mut self.found.symbols;
-        mangle(self.class, &symbols[name]).map_or(name, |mangled| symbols.intern(&mangled))
+        self.private.mangle(&symbols[name]).map_or(name, |mangled| symbols.intern(&mangled))
     }
 }
 

@@ -6,7 +6,7 @@ use livescope_syntax::{Numbered, Visitor, ast, walk_expr, walk_stmt};
 use super::control::{Jump, TryParts};
 use super::{Expr, Stmt, Walker};
 use crate::access::Source;
-use crate::{Import, Mode, Usage, mangle};
+use crate::{Import, Mode, Usage};
 
 impl<'a> Walker<'a> {
     pub(super) fn statement(&mut self, node: &'a Stmt) {
@@ -132,7 +132,7 @@ impl<'a> Walker<'a> {
     }
 
     fn import(&mut self, alias: &ast::Alias<NodeId>, from: Option<&ast::StmtImportFrom<NodeId>>) {
-        let mangled = |name: &str| mangle(self.class, name).unwrap_or_else(|| name.to_owned());
+        let mangled = |name: &str| self.private.mangle(name).unwrap_or_else(|| name.to_owned());
         let import = match from {
             None => Import {
                 module: mangled(&alias.name),

@@ -26,4 +26,4 @@ pub use decorator::{Unwrapped, attach_decorator, forwarding_target, initialise_d
 pub use layer::{Layer, LayerKind, peel};
 pub use registry::{describer_of, register_wrapper};
 pub use source::{Source, class_source, function_source};
-pub use standard::{signature, signature_text};
+pub use standard::signature;

@@ -26,11 +26,6 @@ pub fn signature<'py>(callable: &Bound<'py, PyAny>) -> PyResult<Bound<'py, PyAny
     (0..receivers).try_fold(standard_signature(&current)?, |shown, _| without_receiver(&shown))
 }
 
-/// [`signature`] as `inspect.signature` prints it, such as `(a, b=2, *, c: int) -> str`.
-pub fn signature_text(callable: &Bound<'_, PyAny>) -> PyResult<String> {
-    Ok(signature(callable)?.str()?.to_string_lossy().into_owned())
-}
-
 pub(super) fn standard_signature<'py>(callable: &Bound<'py, PyAny>) -> PyResult<Bound<'py, PyAny>> {
     let py = callable.py();
     let signature = py.import("inspect")?.getattr("signature")?;

@@ -3,14 +3,14 @@
 use livescope_activity::{Import, Origin, Read, Variable};
 use livescope_inspect_compat::cpython::Callee;
 use livescope_namespace::Evaluate;
-use livescope_namespace::cpython::{attribute, instance_attribute_of_class, item};
+use livescope_namespace::cpython::{attribute, instance_attribute_of_class, is_lazy_import, item};
 use livescope_qual_names::Name;
 use livescope_syntax::{Constant, Symbol};
 use pyo3::prelude::*;
 use pyo3::types::{PyDict, PyFunction, PySuper, PyType};
 
 use super::annotations::annotated_class;
-use super::frame::{Frame, is_lazy_import};
+use super::frame::Frame;
 use super::options::Given;
 use super::{Analysis, Options, import};
 use crate::{Environment, Found, Kind, Outcome, Reason};

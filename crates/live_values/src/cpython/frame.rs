@@ -1,6 +1,6 @@
 //! The cells, globals and builtins that a call of a function would see.
 
-use livescope_namespace::cpython::class_member;
+use livescope_namespace::cpython::{class_member, is_lazy_import};
 use livescope_namespace::{Evaluate, Lookup};
 use pyo3::exceptions::{PyException, PyKeyError};
 use pyo3::prelude::*;
@@ -57,13 +57,6 @@ impl<'py> Frame<'py> {
         };
         Ok(Outcome::new(kind, value))
     }
-}
-
-/// Whether this is what `lazy import` binds until the name is first read.
-#[inline]
-pub(super) fn is_lazy_import(value: &Object<'_>) -> bool {
-    // SAFETY: the value is live, and its class has a name.
-    cfg!(Py_3_15) && unsafe { std::ffi::CStr::from_ptr((*value.get_type_ptr()).tp_name) } == c"lazy_import"
 }
 
 /// The result of user code. `KeyboardInterrupt` and its like go on to the caller.

@@ -133,7 +133,7 @@ fn of_module<'py>(
     evaluate: Evaluate,
 ) -> Answer<'py> {
     match of_instance(module, name)? {
-        Lookup::Found(value) if is_lazy_import(&value) => run_hook(module, name, evaluate),
+        Lookup::Found(value) if is_lazy_import(&value) && evaluate != Evaluate::None => run(module, name),
         Lookup::Missing if in_dictionary(module, intern!(module.py(), "__getattr__")).is_some() => {
             run_hook(module, name, evaluate)
         }
@@ -145,7 +145,7 @@ fn of_module<'py>(
 
 /// Whether this is what `lazy import` binds until the name is first read.
 #[inline]
-fn is_lazy_import(value: &Bound<'_, PyAny>) -> bool {
+pub fn is_lazy_import(value: &Bound<'_, PyAny>) -> bool {
     // SAFETY: the value is live, and its class has a name.
     cfg!(Py_3_15) && unsafe { std::ffi::CStr::from_ptr((*value.get_type_ptr()).tp_name) } == c"lazy_import"
 }

@@ -12,7 +12,7 @@ mod layers;
 use pyo3::exceptions::{PyAttributeError, PyException};
 use pyo3::prelude::*;
 
-pub use attribute::{attribute, instance_attribute_of_class, name_of};
+pub use attribute::{attribute, instance_attribute_of_class, is_lazy_import, name_of};
 pub use class::class_member;
 pub use item::item;
 pub use layers::{Attributes, CellMapping, closure_namespace, member_namespace, module_namespace};
