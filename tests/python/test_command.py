@@ -137,6 +137,35 @@ def test_decorated_functions_count_and_generated_ones_do_not(run, write):
     assert [report["function"] for report in reports(result)] == ["hidden", "remembered", "Colour.mix"]
 
 
+def test_overloads_that_share_a_name_are_all_checked(run, write):
+    write(
+        "kinds.py",
+        """
+        import functools
+        @functools.singledispatch
+        def size(x): pass
+        @size.register
+        def _(x: int): return first
+        @size.register
+        def _(x: str): return second
+        class Shape:
+            @functools.singledispatchmethod
+            def grow(self, x): pass
+            @grow.register
+            def _(self, x: int): return third
+            def _(self): pass
+        """,
+    )
+    result = run("resolve", "kinds.py", "--check", status=1)
+    assert re.findall(r"'(\w+)' is not defined", result.stderr) == ["first", "second", "third"]
+    assert "Shape.grow[int]" in result.stdout
+
+
+def test_a_private_parameter_is_given_as_written(run, write):
+    write("private.py", "class C:\n    def f(self, __p): return __p")
+    assert references(run("resolve", "private.py:C", "--arg", "__p=1", "--json"))["__p"]["type"] == "int"
+
+
 def test_an_argument_goes_to_the_functions_that_take_it(run):
     result = run("resolve", "model.py:Net", "--arg", "self=Net(7)")
     assert re.search(r"self\.width +parameter +7\n", result.stdout)

@@ -2,7 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
-use livescope::inspect::cpython::{Callee, class_source, peel};
+use livescope::inspect::cpython::{Callee, Layer, LayerKind, class_source, peel};
 use livescope::namespace::cpython::attribute;
 use livescope::namespace::{Evaluate, Lookup};
 use pyo3::exceptions::PyKeyboardInterrupt;
@@ -106,7 +106,9 @@ pub fn defined_in(value: &Bound<'_, PyAny>) -> PyResult<Option<String>> {
     if value.is_instance_of::<PyModule>() {
         return Ok(module_place(value));
     }
-    if let Ok(callee) = Callee::of(value, true) {
+    // An object with a `__call__` is data: it was not made where its class was written.
+    let is_instance = matches!(peel(value), Ok(Some(Layer { kind: LayerKind::Instance { .. }, .. })));
+    if !is_instance && let Ok(callee) = Callee::of(value, true) {
         let (file, line) = location(&callee.function)?;
         return Ok(Some(format!("{}:{line}", short_path(py, &file))));
     }

@@ -27,7 +27,7 @@ pub fn run(target: &Target<'_>, options: &Resolve, output: &mut Output<'_>) -> R
     let mut faults = Vec::new();
     for (index, (member, parameters)) in members.iter().zip(&parameters).enumerate() {
         let args = PyDict::new(py);
-        for (name, value) in values.iter().filter(|(name, _)| parameters.contains(name)) {
+        for (name, value) in values.iter().filter(|(name, _)| is_among(name, parameters)) {
             args.set_item(name, value)?;
         }
         let mut settings = Options::default();
@@ -90,6 +90,13 @@ fn parameters_of(function: &Bound<'_, PyFunction>) -> PyResult<Vec<String>> {
     Ok(names)
 }
 
+/// A private parameter is written `__x` and stored as `_Class__x`.
+fn is_among(name: &str, parameters: &[String]) -> bool {
+    let is_mangled =
+        |stored: &str| name.starts_with("__") && stored.starts_with('_') && stored.ends_with(name);
+    parameters.iter().any(|stored| stored == name || is_mangled(stored))
+}
+
 /// The value of each `--arg`. Each must name a parameter of at least one of the functions.
 fn evaluate_arguments<'py>(
     target: &Target<'py>,
@@ -99,7 +106,7 @@ fn evaluate_arguments<'py>(
     let py = target.py();
     let eval = py.import("builtins")?.getattr("eval")?;
     let evaluate = |Assignment { name, expression }: &Assignment| {
-        if !parameters.contains(name) {
+        if !is_among(name, parameters) {
             let hint = nearest::hint(name, parameters.iter().cloned());
             return Err(Failure::Explained(format!("{} has no parameter '{name}'{hint}", target.text)));
         }

@@ -5,7 +5,7 @@ use std::collections::HashSet;
 use livescope::inspect::cpython::Callee;
 use pyo3::exceptions::PyTypeError;
 use pyo3::prelude::*;
-use pyo3::types::{PyDict, PyFunction, PyString, PyType};
+use pyo3::types::{PyDict, PyFunction, PyMappingProxy, PyString, PyType};
 
 use crate::failure::Failure;
 use crate::text::lossy;
@@ -29,8 +29,10 @@ pub fn of_value<'py>(name: &str, value: &Bound<'py, PyAny>) -> PyResult<Vec<Memb
     let is_a = |module, class| value.get_type().is_subclass(&py.import(module)?.getattr(class)?);
     let parts: &[_] = if is_a("builtins", "property")? {
         &[("fget", ""), ("fset", ".fset"), ("fdel", ".fdel")]
-    } else if is_a("functools", "cached_property")? || is_a("functools", "singledispatchmethod")? {
+    } else if is_a("functools", "cached_property")? {
         &[("func", "")]
+    } else if is_a("functools", "singledispatchmethod")? {
+        &[("dispatcher", "")]
     } else {
         return Ok(vec![Member { name: name.into(), callable: value.clone() }]);
     };
@@ -125,8 +127,13 @@ impl<'py> Search<'py> {
             Err(error) if error.is_instance_of::<PyTypeError>(py) => return Ok(()),
             Err(error) => return Err(error),
         };
-        let name = member.name.clone();
+        let (name, overloads) = (member.name.clone(), overloads(&member)?);
         self.keep(member, &function)?;
+        for overload in overloads {
+            if let Ok(callee) = Callee::of(&overload.callable, true) {
+                self.keep(overload, &callee.function)?;
+            }
+        }
         if let Some(inner) = decorated_without_wraps(&function, key)? {
             self.keep(Member { name, callable: inner.clone().into_any() }, &inner)?;
         }
@@ -139,6 +146,21 @@ impl<'py> Search<'py> {
         }
         Ok(())
     }
+}
+
+/// What is registered with a `functools.singledispatch`. These are often all named `_`, hiding each other.
+fn overloads<'py>(member: &Member<'py>) -> PyResult<Vec<Member<'py>>> {
+    let Ok(function) = member.callable.cast::<PyFunction>() else { return Ok(Vec::new()) };
+    let registry = function.getattr_opt("registry")?.map(Bound::cast_into::<PyMappingProxy>);
+    let Some(Ok(registry)) = registry else { return Ok(Vec::new()) };
+    let mut overloads = Vec::new();
+    for entry in registry.try_iter()? {
+        let (class, callable) = entry?;
+        if let Ok(class) = class.cast::<PyType>() {
+            overloads.push(Member { name: format!("{}[{}]", member.name, class.name()?), callable });
+        }
+    }
+    Ok(overloads)
 }
 
 /// The function called `name` that `wrapper` holds in its closure, directly or through other closures.
