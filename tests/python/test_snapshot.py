@@ -412,3 +412,17 @@ def test_a_librarys_callable_counts_whole_even_if_its_call_reads_nothing(install
     first, second = library.Kernel(), library.Kernel()
     first.function, second.function = reading(1), reading(2)
     assert livescope.fingerprint(first) != livescope.fingerprint(second)
+
+
+def test_whatever_is_listed_can_be_ignored_by_that_name(load):
+    load("import threading\nGUARD = threading.Lock()\n", name="sample_locks")
+    module = load("""
+        import sample_locks, threading
+        class Pool:
+            lock = threading.Lock()
+        POOL = Pool()
+        def f(mutex=threading.Lock()): return POOL, sample_locks
+    """)
+    listed = names(livescope.snapshot(module.f).opaque)
+    assert listed == ["mutex", "Pool.lock", "GUARD"]
+    assert livescope.snapshot(module.f, ignore=listed, strict=True).is_current()

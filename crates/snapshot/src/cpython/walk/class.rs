@@ -1,5 +1,6 @@
 //! Classes and modules that count whole.
 
+use livescope_qual_names::QualName;
 use pyo3::prelude::*;
 use pyo3::types::{PyModule, PyType};
 
@@ -30,7 +31,7 @@ impl<'py> Walk<'_, 'py> {
         self.field(class, "__mro__");
         let bases = self.field(class, "__bases__");
         self.put_optional(bases)?;
-        self.members_of(class, Bookkeeping::Class, Some(&name))?;
+        self.members_of(class, Bookkeeping::Class, name.rsplit('.').next())?;
         self.class_annotations(class)
     }
 
@@ -58,6 +59,17 @@ impl<'py> Walk<'_, 'py> {
         bookkeeping: Bookkeeping,
         prefix: Option<&str>,
     ) -> PyResult<()> {
+        // `ignore` takes a member by the name under which it is listed.
+        let options = self.options;
+        for ignored in &options.ignore {
+            let name = match prefix {
+                Some(prefix) => {
+                    ignored.last_attribute().filter(|_| ignored.parent() == Some(QualName::symbol(prefix)))
+                }
+                None => ignored.root().filter(|_| ignored.is_symbol()),
+            };
+            name.into_iter().for_each(|name| self.ignore_attribute(owner, name));
+        }
         let entries = self.own_attributes(owner, bookkeeping);
         let mut members: Vec<_> =
             entries.chunks_exact(2).filter_map(|pair| Some((text(&pair[0])?, &pair[1]))).collect();

@@ -1,6 +1,7 @@
 //! Functions written in Python.
 
 use livescope_live_values::cpython::Analysis;
+use livescope_qual_names::QualName;
 use pyo3::exceptions::PyRuntimeError;
 use pyo3::intern;
 use pyo3::prelude::*;
@@ -159,6 +160,7 @@ impl<'py> Walk<'_, 'py> {
             .map(|defaults| self.view(defaults, View::Dict))
             .unwrap_or_default();
         defaults.extend(entries.chunks_exact(2).filter_map(|pair| Some((text(&pair[0])?, pair[1].clone()))));
+        defaults.retain(|(name, _)| !self.is_ignored(&QualName::symbol(name)));
         for (name, value) in defaults {
             self.depend(name, DependencyKind::Default, Task::Value(value))?;
         }

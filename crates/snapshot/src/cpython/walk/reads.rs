@@ -119,8 +119,7 @@ impl<'py> Walk<'_, 'py> {
                 let inner =
                     self.options.ignore.iter().filter(|ignored| ignored.parent().as_ref() == Some(name));
                 for attribute in inner.filter_map(QualName::last_attribute) {
-                    let attribute = self.identifier(attribute);
-                    self.ignored_attributes.entry(Address::of(value)).or_default().push(attribute);
+                    self.ignore_attribute(value, attribute);
                 }
                 Task::Value(value.clone())
             }
@@ -134,6 +133,14 @@ impl<'py> Walk<'_, 'py> {
                 .push((node.unwrap_or(self.here.node), "a value that its module computes".into()));
         }
         Ok(())
+    }
+
+    pub(super) fn ignore_attribute(&mut self, object: &Object<'py>, name: &str) {
+        let name = self.identifier(name);
+        let names = self.ignored_attributes.entry(Address::of(object)).or_default();
+        if !names.iter().any(|known| known.is(&name)) {
+            names.push(name);
+        }
     }
 
     pub(super) fn is_ignored(&self, name: &QualName) -> bool {
