@@ -1,0 +1,33 @@
+from . import (
+    activity,
+    anno,
+    cache,
+    command,
+    decorator,
+    errors,
+    inspect,
+    live_values,
+    namespace,
+    parser,
+    qual_names,
+    resolution,
+    snapshot,
+    source,
+)
+
+__all__ = [
+    "activity",
+    "anno",
+    "cache",
+    "command",
+    "decorator",
+    "errors",
+    "inspect",
+    "live_values",
+    "namespace",
+    "parser",
+    "qual_names",
+    "resolution",
+    "snapshot",
+    "source",
+]
