@@ -1,8 +1,7 @@
 //! Resolves a live function from Rust, then notices a change to a global that it uses:
 //! `cargo run -p livescope --features python --example facade`.
 
-use livescope::live_values::cpython::resolve;
-use livescope::snapshot::cpython::Snapshot;
+use livescope::{Snapshot, resolve};
 use pyo3::prelude::*;
 
 const PROGRAM: &str = "\

@@ -98,9 +98,14 @@ def test_each_read_goes_where_the_compiler_sends_it(load, seed):
             *function.__code__.co_varnames,
         }:
             continue
+        cells = set(function.__code__.co_cellvars)
         found = {(r.line, r.column): r for r in livescope.resolve(function).references}
         for place, name, kind in compiled_reads(function.__code__, set(function.__code__.co_freevars)):
             reference = found[place]
+            # From 3.12 on, CPython may give a nested function an inlined comprehension's cell, which is
+            # empty, in place of the variable outside.
+            if sys.version_info >= (3, 12) and reference.kind == "global" and name in {"a", "b"} & cells:
+                continue
             assert kind == {"local": "inside", "parameter": "inside"}.get(reference.kind, reference.kind), (
                 place,
                 text,

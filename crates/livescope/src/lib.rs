@@ -1,4 +1,18 @@
 //! What every name in a live Python function refers to, and whether a cached result still holds.
+//!
+//! Each module is a crate of its own. With no features they need no Python:
+//!
+//! ```
+//! use livescope::activity::Activity;
+//!
+//! let tree = livescope::syntax::parse_module("def area(r):\n    return math.pi * r ** 2\n")?;
+//! let reads = Activity::of(&tree).into_reads(&tree);
+//! let names: Vec<_> = reads.iter().map(|(id, _)| reads.qual_name(id).to_string()).collect();
+//! assert_eq!(names, ["math", "math.pi", "r"]);
+//! # Ok::<(), livescope::syntax::Error>(())
+//! ```
+//!
+//! The `python` feature adds `resolve`, `Snapshot` and `fingerprint`, which work on live functions.
 
 pub use livescope_activity as activity;
 pub use livescope_anno as anno;
@@ -9,3 +23,10 @@ pub use livescope_namespace as namespace;
 pub use livescope_qual_names as qual_names;
 pub use livescope_snapshot as snapshot;
 pub use livescope_syntax as syntax;
+
+#[cfg(feature = "python")]
+pub use {
+    live_values::cpython::{Reference, Resolution, resolve},
+    pyo3,
+    snapshot::cpython::{Snapshot, fingerprint},
+};

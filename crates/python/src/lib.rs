@@ -20,6 +20,10 @@ mod tree;
 use livescope::syntax::cpython::Exception;
 use pyo3::prelude::*;
 
+/// Parsing makes many small, short-lived objects. Python's own memory is not affected.
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+
 mod errors {
     use super::*;
 

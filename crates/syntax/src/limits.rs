@@ -24,8 +24,10 @@ const BYTES_PER_LEVEL: usize = if cfg!(debug_assertions) { 4096 } else { 1024 };
 
 /// Refuses text that is past a limit, or gives a number that its depth cannot exceed.
 pub(crate) fn check_text(text: &str) -> Result<usize, Error> {
+    // No text is deeper than it is long, so measuring is needless where there is room for that.
+    let affordable = stacker::remaining_stack().unwrap_or(0).saturating_sub(2 * HEADROOM) / BYTES_PER_LEVEL;
     match text.len() {
-        short @ ..=1024 => Ok(short),
+        short if short <= affordable.clamp(1024, MAX_OPERATORS) => Ok(short),
         ..=MAX_TEXT_BYTES => {
             Some(nesting_bound(text)).filter(|&bound| bound <= MAX_OPERATORS).ok_or(Error::TooManyOperators)
         }
