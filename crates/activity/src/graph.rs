@@ -2,7 +2,8 @@
 
 use std::ops::Range;
 
-use livescope_anno::{Id, Table, define_id};
+use livescope_anno::{Id, Table, define_id, for_each_component};
+use smallvec::SmallVec;
 
 define_id! {
     pub(crate) struct BlockId;
@@ -50,38 +51,11 @@ impl Graph {
     }
 
     /// Calls `visit` with each group of blocks that can reach one another, after all that lead to it.
-    ///
-    /// This is Tarjan's algorithm on the reversed graph, with its stack on the heap.
     pub fn for_each_component(&self, mut visit: impl FnMut(&[BlockId])) {
-        const UNSEEN: usize = 0;
-        const DONE: usize = usize::MAX;
-        // The lowest place in `open`, from 1, that a block is known to be reached from.
-        let mut lowest = vec![UNSEEN; self.blocks.len()];
-        let (mut open, mut path) = (Vec::new(), Vec::new());
-        for start in self.blocks.ids() {
-            let mut next = Some(start).filter(|start| lowest[start.index()] == UNSEEN);
-            loop {
-                if let Some(block) = next.take() {
-                    open.push(block);
-                    lowest[block.index()] = open.len();
-                    path.push((block, open.len(), self.blocks[block].first_edge));
-                }
-                let Some((block, place, pending)) = path.last_mut() else { break };
-                if let Some(edge) = pending.map(|edge| &self.edges[edge]) {
-                    match lowest[edge.from.index()] {
-                        UNSEEN => next = Some(edge.from),
-                        other => {
-                            (lowest[block.index()], *pending) = (lowest[block.index()].min(other), edge.next)
-                        }
-                    }
-                    continue;
-                }
-                if lowest[block.index()] == *place {
-                    visit(&open[*place - 1..]);
-                    open.drain(*place - 1..).for_each(|member| lowest[member.index()] = DONE);
-                }
-                path.pop();
-            }
-        }
+        let block = |index: u32| BlockId::from_index(index as usize);
+        let predecessors = |index| self.predecessors(block(index)).map(|from| from.index() as u32);
+        for_each_component(self.blocks.len(), predecessors, |members| {
+            visit(&members.iter().copied().map(block).collect::<SmallVec<[_; 8]>>());
+        });
     }
 }

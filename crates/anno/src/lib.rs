@@ -15,9 +15,11 @@
 //! ```
 
 mod annotations;
+mod components;
 mod id;
 mod table;
 
 pub use annotations::Annotations;
+pub use components::for_each_component;
 pub use id::{Id, NodeId};
 pub use table::Table;

@@ -4,10 +4,10 @@ use std::collections::VecDeque;
 
 use ahash::AHashMap;
 
-use super::components::for_each_component;
 use super::{Edges, Graph};
 use crate::Fingerprint;
 use crate::digest::{Encoder, PREFIX};
+use livescope_anno::for_each_component;
 
 const UNNUMBERED: usize = usize::MAX;
 

@@ -1,6 +1,5 @@
 //! What a function reaches, as a graph of labelled nodes. Nothing here recurses.
 
-mod components;
 mod fingerprint;
 mod shapes;
 #[cfg(test)]

@@ -1,9 +1,9 @@
 //! A digest for every node at once, whatever the order in which the nodes were found.
 
-use super::components::for_each_component;
 use super::{Graph, Node};
 use crate::Digest;
 use crate::digest::Encoder;
+use livescope_anno::for_each_component;
 
 /// How far around itself a node on a cycle looks. A fixed number keeps the cost linear.
 const ROUNDS: usize = 4;

@@ -2,11 +2,11 @@
 
 use std::borrow::Cow;
 
-use pyo3::exceptions::{PyMemoryError, PyRecursionError, PySyntaxError, PyWarning};
+use pyo3::exceptions::{PyMemoryError, PyRecursionError, PySyntaxError};
 use pyo3::intern;
 use pyo3::prelude::*;
-use pyo3::types::PyTuple;
 
+use super::without_warnings;
 use super::{Exception, from_ast, with_deep_stack};
 use crate::snippet::{Frame, Snippet};
 use crate::text::{Definition, nesting_bound};
@@ -91,7 +91,9 @@ fn compile<'py>(py: Python<'py>, snippet: &Snippet<'_>) -> PyResult<Bound<'py, P
     let mode = if snippet.is_expression() { "eval" } else { "exec" };
     let only_ast = py.import(intern!(py, "_ast"))?.getattr(intern!(py, "PyCF_ONLY_AST"))?;
     let compile = py.import(intern!(py, "builtins"))?.getattr(intern!(py, "compile"))?;
-    let parsed = without_warnings(py, || compile.call1((&*snippet.text, FILE_NAME, mode, only_ast, true, 0)));
+    let parsed = without_warnings(py, FILE_NAME, || {
+        compile.call1((&*snippet.text, FILE_NAME, mode, only_ast, true, 0))
+    });
     parsed.map_err(|error| {
         if error.is_instance_of::<PyRecursionError>(py) || error.is_instance_of::<PyMemoryError>(py) {
             Exception::LimitExceeded
@@ -100,25 +102,6 @@ fn compile<'py>(py: Python<'py>, snippet: &Snippet<'_>) -> PyResult<Bound<'py, P
             error
         }
     })
-}
-
-/// Python warned about this text when it first compiled it. The filter matches nothing else, so
-/// unlike `catch_warnings` it leaves other threads alone.
-fn without_warnings<T>(py: Python<'_>, run: impl FnOnce() -> PyResult<T>) -> PyResult<T> {
-    let warnings = py.import(intern!(py, "warnings"))?;
-    // Where filters belong to a context, `warnings.filters` is not the list in force.
-    let filters = match warnings.getattr_opt(intern!(py, "_get_filters"))? {
-        Some(current) => current.call0()?,
-        None => warnings.getattr(intern!(py, "filters"))?,
-    };
-    let category = py.get_type::<PyWarning>();
-    let module = py.import(intern!(py, "re"))?.call_method1(intern!(py, "compile"), (FILE_NAME,))?;
-    let filter: Bound<'_, PyTuple> = ("ignore", py.None(), category, module, 0).into_pyobject(py)?;
-    filters.call_method1(intern!(py, "insert"), (0, &filter))?;
-    let result = run();
-    // It is already gone if another thread reset the filters.
-    let _ = filters.call_method1(intern!(py, "remove"), (filter,));
-    result
 }
 
 /// The definition inside its frame.

@@ -1,12 +1,12 @@
 //! A text compiled again, to compare with live code.
 
 use ahash::AHashMap;
-use livescope_syntax::cpython::{Exception, with_deep_stack};
+use livescope_syntax::cpython::{Exception, with_deep_stack, without_warnings};
 use livescope_syntax::text::nesting_bound;
-use pyo3::exceptions::{PyMemoryError, PyRecursionError, PyWarning};
+use pyo3::exceptions::{PyMemoryError, PyRecursionError};
 use pyo3::intern;
 use pyo3::prelude::*;
-use pyo3::types::{PyBytes, PyCode, PyList};
+use pyo3::types::{PyBytes, PyCode};
 use smallvec::SmallVec;
 
 use super::evidence::ordinary;
@@ -91,21 +91,10 @@ impl Compiled {
         let loader = loader.map(|loader| loader.as_unbound());
         let stack =
             nesting_bound(text).saturating_mul(STACK_BYTES_PER_LEVEL).saturating_add(BASE_STACK_BYTES);
-        let (warnings, re) = (py.import("warnings")?.unbind(), py.import("re")?);
-        let ours = re.call_method1("compile", (LABEL,))?.unbind();
         let outcome = with_deep_stack(py, stack, |py| {
-            // The import has already warned. `catch_warnings` would also silence other threads.
-            let warnings = warnings.bind(py);
-            let filters = match cfg!(Py_3_14) {
-                true => warnings.call_method0("_get_filters")?,
-                false => warnings.getattr("filters")?,
-            };
-            let filter = ("ignore", py.None(), py.get_type::<PyWarning>(), &ours, 0).into_pyobject(py)?;
-            filters.cast::<PyList>()?.insert(0, &filter)?;
-            let modules = recipe.run(py, text, loader.map(|loader| loader.bind(py)));
-            // It is gone already if another thread has reset the filters.
-            filters.call_method1("remove", (filter,)).map(drop).or_else(|it| ordinary(py, it).map(drop))?;
-            Self::index(modules?)
+            Self::index(without_warnings(py, LABEL, || {
+                recipe.run(py, text, loader.map(|loader| loader.bind(py)))
+            })?)
         });
         outcome.or_else(|error| {
             if error.is_instance_of::<PyRecursionError>(py) || error.is_instance_of::<PyMemoryError>(py) {

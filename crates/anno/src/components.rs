@@ -3,8 +3,9 @@
 const UNSEEN: u32 = 0;
 const DONE: u32 = u32::MAX;
 
-/// Calls `found` with each component, after all those that it leads to.
-pub(super) fn for_each_component<Next: Iterator<Item = u32>>(
+/// Calls `found` with each group of the ids below `count` that can all reach one another, after all the
+/// groups that it leads to. The stack is on the heap.
+pub fn for_each_component<Next: Iterator<Item = u32>>(
     count: usize,
     successors: impl Fn(u32) -> Next,
     mut found: impl FnMut(&[u32]),
