@@ -1,5 +1,6 @@
 //! One result, with what decides whether it still holds.
 
+use std::cell::RefCell;
 use std::sync::atomic::AtomicU64;
 use std::sync::{Arc, Weak};
 
@@ -99,6 +100,25 @@ impl Entry {
     }
 }
 
+/// An entry may hold the last reference to another function with entries, and so on down a long
+/// chain, so they are freed in a loop.
+pub(super) fn discard_all(py: Python<'_>, entries: Vec<Arc<Entry>>) {
+    thread_local! {
+        /// `Some` while this thread is freeing entries further up its stack.
+        static WAITING: RefCell<Option<Vec<Arc<Entry>>>> = const { RefCell::new(None) };
+    }
+    entries.iter().for_each(|entry| entry.discard(py));
+    // If the thread is ending, the closure is dropped, and the entries with it.
+    let _ = WAITING.try_with(|waiting| {
+        let is_outermost = waiting.borrow().is_none();
+        waiting.borrow_mut().get_or_insert_default().extend(entries);
+        if is_outermost {
+            std::iter::from_fn(|| waiting.borrow_mut().as_mut()?.pop()).for_each(drop);
+            waiting.take();
+        }
+    });
+}
+
 /// Drops the results for a function or receiver that has died.
 #[pyclass(frozen, module = "livescope")]
 struct OnDeath {
@@ -111,6 +131,6 @@ impl OnDeath {
     fn __call__(&self, reference: &Bound<'_, PyAny>) {
         let py = reference.py();
         let entries = self.table.upgrade().map(|table| table.under(py, self.key)).unwrap_or_default();
-        entries.iter().filter(|entry| !entry.is_alive(py)).for_each(|entry| entry.discard(py));
+        discard_all(py, entries.into_iter().filter(|entry| !entry.is_alive(py)).collect());
     }
 }

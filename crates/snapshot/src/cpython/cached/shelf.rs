@@ -1,6 +1,5 @@
 //! Where entries live: on their function, so that a result which refers to it makes a collectable cycle.
 
-use std::cell::RefCell;
 use std::sync::Arc;
 
 use ahash::AHashMap;
@@ -10,7 +9,7 @@ use pyo3::sync::critical_section::with_critical_section;
 use pyo3::types::{PyDict, PyFunction, PyTuple, PyType};
 use pyo3::{PyTraverseError, PyVisit, intern};
 
-use super::entry::Entry;
+use super::entry::{Entry, discard_all};
 use crate::cpython::bookkeeping::RESERVED;
 use crate::cpython::guard::Address;
 
@@ -39,27 +38,8 @@ impl Shelf {
     }
 
     fn empty(&self, py: Python<'_>) {
-        let entries: Vec<_> = self.entries.with(py, std::mem::take).into_values().collect();
-        entries.iter().for_each(|entry| entry.discard(py));
-        free_without_recursion(entries);
+        discard_all(py, self.entries.with(py, std::mem::take).into_values().collect());
     }
-}
-
-/// An entry may hold the last reference to another function with a shelf, and so on down a long chain.
-fn free_without_recursion(entries: Vec<Arc<Entry>>) {
-    thread_local! {
-        /// `Some` while this thread is freeing entries further up its stack.
-        static WAITING: RefCell<Option<Vec<Arc<Entry>>>> = const { RefCell::new(None) };
-    }
-    // If the thread is ending, the closure is dropped, and the entries with it.
-    let _ = WAITING.try_with(|waiting| {
-        let is_outermost = waiting.borrow().is_none();
-        waiting.borrow_mut().get_or_insert_default().extend(entries);
-        if is_outermost {
-            std::iter::from_fn(|| waiting.borrow_mut().as_mut()?.pop()).for_each(drop);
-            waiting.take();
-        }
-    });
 }
 
 #[pymethods]
