@@ -77,8 +77,8 @@ class ScopingProgram:
 class FlowProgram:
     """A function that reports its reads through `see`, and stores only `NEW`, on paths that `coin` picks."""
 
-    READS = ["p", "G", "box.x", "alias.x", "box.inner.x", "T['a']", "T['b']", "T[KEY]", "L[0]", "L[-1]"]
-    STORES = [*READS, "box.inner", "alias.inner.x", "L[1]"]
+    READS = ("p", "G", "box.x", "alias.x", "box.inner.x", "T['a']", "T['b']", "T[KEY]", "L[0]", "L[-1]")
+    STORES = (*READS, "box.inner", "alias.inner.x", "L[1]")
 
     def __init__(self, random):
         self.random = random

@@ -10,9 +10,8 @@ import sys
 import textwrap
 import types
 
-import pytest
-
 import livescope
+import pytest
 
 
 def without_source(function):

@@ -16,7 +16,7 @@ class Thing:
 
 def fresh_function():
     space = {}
-    exec("def f(): pass", space)  # noqa: S102
+    exec("def f(): pass", space)
     return space.pop("f")
 
 

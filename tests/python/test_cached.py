@@ -11,9 +11,8 @@ import weakref
 from concurrent.futures import ThreadPoolExecutor
 
 import cloudpickle
-import pytest
-
 import livescope
+import pytest
 
 
 def make(n=1):
@@ -77,7 +76,7 @@ def test_options_count_with_their_types():
     ]
     for _ in range(2):
         assert [transform(fn, option) for option in options] == list(range(1, len(options) + 1))
-    assert transform(fn, tuple([1.0])) == transform(fn, (1.0,))
+    assert transform(fn, tuple(map(float, [1]))) == transform(fn, (1.0,))
     assert (
         transform(fn, a=1, b=2)
         == transform(fn, b=2, a=1)

@@ -2,9 +2,8 @@
 
 import textwrap
 
-import pytest
-
 import livescope
+import pytest
 
 HEAD = """\
 import types

@@ -6,9 +6,8 @@ import sys
 import types
 import weakref
 
-import pytest
-
 import livescope
+import pytest
 from livescope.qual_names import from_str
 
 

@@ -8,10 +8,9 @@ import sys
 import types
 import warnings
 
+import livescope
 import pytest
 from programs import NAMES, FlowProgram, ScopingProgram
-
-import livescope
 
 
 def compiling(generator, seed, count):

@@ -6,10 +6,9 @@ import json
 import sys
 from pathlib import Path
 
+import livescope
 import numpy as np
 import pytest
-
-import livescope
 
 FIXTURES = Path(__file__).parents[2] / "crates/snapshot/tests/fixtures"
 

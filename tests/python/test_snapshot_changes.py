@@ -3,9 +3,8 @@
 import sys
 import textwrap
 
-import pytest
-
 import livescope
+import pytest
 
 BOX = "class Box:\n    def __init__(self, **fields): vars(self).update(fields)\n"
 

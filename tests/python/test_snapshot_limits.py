@@ -10,16 +10,15 @@ import threading
 import types
 import weakref
 
-import pytest
-
 import livescope
+import pytest
 
 
 def run(tmp_path, text):
     script = tmp_path / "script.py"
     script.write_text("import gc, os, signal, sys, threading, time, livescope\n" + textwrap.dedent(text))
     done = subprocess.run(
-        [sys.executable, "-W", "ignore", script], capture_output=True, text=True, timeout=240
+        [sys.executable, "-W", "ignore", script], capture_output=True, text=True, timeout=240, check=False
     )
     assert (done.returncode, done.stderr) == (0, "")
     return done.stdout.split()
@@ -174,7 +173,7 @@ def test_threads_walk_and_check_what_others_change(tmp_path):
 def test_a_snapshot_in_a_cycle_is_collected():
     def cycle():
         held = []
-        fn = lambda x=held: held  # noqa: E731
+        fn = lambda x=held: held
         held.append(livescope.snapshot(fn, args={"x": held}, hashers={threading.Thread: fn}))
         held.append(livescope.cached(fn, hashers={threading.Thread: fn}))
         held[1](fn)

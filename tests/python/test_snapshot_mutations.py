@@ -5,9 +5,8 @@ import random
 import subprocess
 import sys
 
-import pytest
-
 import livescope
+import pytest
 
 COUNT = 3
 

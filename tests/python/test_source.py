@@ -13,7 +13,6 @@ import warnings
 import zipfile
 
 import pytest
-
 from livescope import SourceUnavailable
 from livescope.inspect import getfile, getsource, getsourcefile, getsourcelines
 

@@ -14,7 +14,6 @@ import time
 import types
 
 import pytest
-
 from livescope import SourceChanged, SourceUnavailable
 from livescope.inspect import getsource
 

@@ -5,7 +5,7 @@ from typing import Any, Literal, Self, final
 
 from livescope._native.qual_names import QN
 
-__all__ = ["Resolution", "Reference", "resolve"]
+__all__ = ["Reference", "Resolution", "resolve"]
 
 def resolve(
     fn: Callable[..., object] | classmethod[Any, ..., object],
