@@ -6,6 +6,10 @@ use std::time::Instant;
 
 use rustpython_parser::{Mode, parse};
 
+/// The extension module's allocator, so that the two times compare.
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+
 fn main() -> io::Result<()> {
     let texts = read_to_string(stdin())?;
     let texts: Vec<_> = texts.split('\0').collect();
