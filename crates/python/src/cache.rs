@@ -1,10 +1,11 @@
 //! `livescope.cache`.
 
-use livescope::cache::cpython::{Buckets, code_key, unbound_key};
+use livescope::cache::cpython::{Buckets, code_key, park_at_exit, unbound_key};
+use livescope::cache::intern;
 use pyo3::exceptions::PyNotImplementedError;
 use pyo3::prelude::*;
 use pyo3::types::{PyDict, PyTuple};
-use pyo3::{PyTraverseError, PyVisit, intern};
+use pyo3::{PyTraverseError, PyVisit};
 
 pub fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {
     module.add_class::<TransformedFnCache>()?;
@@ -70,6 +71,7 @@ fn key<'py>(
     } else if cache.is_exact_instance_of::<UnboundInstanceCache>() {
         unbound_key(entity)
     } else {
+        park_at_exit();
         cache.call_method1(intern!(cache.py(), "_get_key"), (entity,))
     }
 }

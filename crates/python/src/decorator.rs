@@ -1,7 +1,8 @@
 //! `livescope.decorator`, and `livescope.register`.
 
+use livescope::cache::cpython::park_at_exit;
+use livescope::cache::intern;
 use livescope::inspect::cpython::{self, Unwrapped};
-use pyo3::intern;
 use pyo3::prelude::*;
 use pyo3::types::{PyDict, PyString, PyTuple, PyType};
 
@@ -36,6 +37,7 @@ impl Decorator {
         decorator_doc: Option<String>,
         decorator_argspec: Option<&Bound<'py, PyAny>>,
     ) -> PyResult<()> {
+        park_at_exit();
         let doc = decorator_doc.into_pyobject(slf.py())?;
         cpython::initialise_decorator(slf, decorator_name, target, &doc, decorator_argspec)
     }
@@ -96,6 +98,7 @@ fn forward<'py>(
     decorator: &Bound<'py, Decorator>,
     method: &Bound<'py, PyString>,
 ) -> PyResult<Bound<'py, PyAny>> {
+    park_at_exit();
     cpython::forwarding_target(decorator, method, &decorator.py().get_type::<Decorator>().getattr(method)?)
 }
 
@@ -114,6 +117,7 @@ fn make_decorator<'py>(
     decorator_doc: Option<String>,
     decorator_argspec: Option<&Bound<'py, PyAny>>,
 ) -> PyResult<Bound<'py, PyAny>> {
+    park_at_exit();
     let py = target.py();
     let caller = || py.import("sys")?.call_method0("_getframe")?.getattr("f_code")?.getattr("co_name");
     let name = decorator_name.map_or_else(caller, Ok)?;
@@ -127,6 +131,7 @@ fn make_decorator<'py>(
 fn unwrap<'py>(
     maybe_tf_decorator: &Bound<'py, PyAny>,
 ) -> PyResult<(Vec<Bound<'py, PyAny>>, Bound<'py, PyAny>)> {
+    park_at_exit();
     Unwrapped::of(maybe_tf_decorator).map(|chain| (chain.decorators, chain.target))
 }
 
@@ -139,6 +144,7 @@ fn rewrap<'py>(
     previous_target: &Bound<'py, PyAny>,
     new_target: &Bound<'py, PyAny>,
 ) -> PyResult<Bound<'py, PyAny>> {
+    park_at_exit();
     cpython::rewrap(decorator_func, previous_target, new_target)
 }
 

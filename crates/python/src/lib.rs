@@ -56,9 +56,20 @@ const SUBMODULES: &[(&str, Register)] = &[
     ("source", source::register),
 ];
 
+/// PyO3 makes these on first use, under a lock that a fork on another thread would leave held in the child.
+fn prepare_lazy_objects(module: &Bound<'_, PyModule>) -> PyResult<()> {
+    let py = module.py();
+    py.get_type::<pyo3::panic::PanicException>().module()?;
+    py.get_type::<activity::Findings>();
+    py.get_type::<reference::Shared>();
+    py.get_type::<tree::TreeSource>();
+    livescope::cache::cpython::Buckets::default().bucket(module).map(drop)
+}
+
 #[pymodule(gil_used = false)]
 fn _native(module: &Bound<'_, PyModule>) -> PyResult<()> {
     let py = module.py();
+    prepare_lazy_objects(module)?;
     let loaded = py.import("sys")?.getattr("modules")?;
     for (name, register) in SUBMODULES {
         let full_name = format!("livescope._native.{name}");

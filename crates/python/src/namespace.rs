@@ -1,13 +1,15 @@
 //! `livescope.namespace`. The state is the two ordinary attributes `name` and `dicts`.
 
+use livescope::cache::cpython::park_at_exit;
+use livescope::cache::intern;
 use livescope::namespace::cpython::{
     Attributes, CellMapping, closure_namespace, member_namespace, module_namespace,
 };
 use livescope::namespace::{Cells, Layer, Members, NameError};
+use pyo3::PyTypeInfo;
 use pyo3::exceptions::{PyAttributeError, PyKeyError, PyNameError, PyUnboundLocalError};
 use pyo3::prelude::*;
 use pyo3::types::{PyDict, PyString, PyTuple};
-use pyo3::{PyTypeInfo, intern};
 
 pub fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {
     module.add_class::<Namespace>()?;
@@ -30,6 +32,7 @@ impl Namespace {
 
     #[pyo3(signature = (name, *dicts))]
     fn __init__(slf: &Bound<'_, Self>, name: &Bound<'_, PyAny>, dicts: &Bound<'_, PyTuple>) -> PyResult<()> {
+        park_at_exit();
         slf.setattr("name", name)?;
         slf.setattr("dicts", dicts)
     }
@@ -64,6 +67,7 @@ impl CellNamespace {
     }
 
     fn __init__(slf: &Bound<'_, Self>, name: &Bound<'_, PyString>) -> PyResult<()> {
+        park_at_exit();
         let namespace = module_namespace(name)?;
         store(slf, &namespace.name, namespace.layers)
     }
@@ -90,6 +94,7 @@ impl ClosureNamespace {
     }
 
     fn __init__(slf: &Bound<'_, Self>, r#fn: &Bound<'_, PyAny>) -> PyResult<()> {
+        park_at_exit();
         let namespace = closure_namespace(r#fn)?;
         store(slf, &namespace.name, namespace.layers.into_iter().map(|Cells(cells)| cells.0))
     }
@@ -112,6 +117,7 @@ impl ClassMemberNamespace {
     }
 
     fn __init__<'py>(slf: &Bound<'py, Self>, obj: &Bound<'py, PyAny>) -> PyResult<()> {
+        park_at_exit();
         slf.setattr("__class_member_namespace__", true)?;
         store(slf, &member_namespace(obj, slf)?.name, [obj.clone()])
     }
@@ -149,10 +155,12 @@ fn store<'py>(
 }
 
 fn layers<'py>(namespace: &Bound<'py, PyAny>) -> PyResult<Vec<Bound<'py, PyAny>>> {
+    park_at_exit();
     namespace.getattr(intern!(namespace.py(), "dicts"))?.extract()
 }
 
 fn only_layer<'py>(namespace: &Bound<'py, PyAny>) -> PyResult<Bound<'py, PyAny>> {
+    park_at_exit();
     namespace.getattr(intern!(namespace.py(), "dicts"))?.get_item(0)
 }
 

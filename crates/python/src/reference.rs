@@ -1,5 +1,7 @@
 //! `livescope.Reference`
 
+use std::mem::ManuallyDrop;
+
 use livescope::activity::ReadId;
 use livescope::live_values::cpython as live;
 use pyo3::exceptions::PyLookupError;
@@ -11,7 +13,16 @@ use crate::qual_names::PyQualName;
 
 /// What a `Resolution` and its references both point to, so that they form no cycle.
 #[pyclass(module = "livescope._native.resolution", frozen)]
-pub struct Shared(pub live::Resolution);
+pub struct Shared(pub ManuallyDrop<live::Resolution>);
+
+impl Drop for Shared {
+    fn drop(&mut self) {
+        // SAFETY: the field is not used again.
+        let mut free = || unsafe { ManuallyDrop::drop(&mut self.0) };
+        // A value may be another resolution, and so on. From 3.14 on, CPython bounds that recursion itself.
+        if cfg!(Py_3_14) { free() } else { livescope::syntax::limits::deeper(free) }
+    }
+}
 
 #[pymethods]
 impl Shared {

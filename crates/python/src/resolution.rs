@@ -1,7 +1,9 @@
 //! `livescope.resolve` and its result.
 
+use std::mem::ManuallyDrop;
 use std::sync::OnceLock;
 
+use livescope::cache::cpython::park_at_exit;
 use livescope::live_values::cpython::{self as live, Options};
 use pyo3::exceptions::{PyKeyError, PyTypeError, PyValueError};
 use pyo3::prelude::*;
@@ -32,10 +34,11 @@ fn resolve<'py>(
     evaluate: &str,
     unwrap: bool,
 ) -> PyResult<PyResolution> {
+    park_at_exit();
     let mut options = Options::default();
     options.evaluate = evaluate.parse().map_err(|error| PyValueError::new_err(format!("{error}")))?;
     (options.args, options.arg_types, options.literals, options.unwrap) = (args, arg_types, literals, unwrap);
-    let shared = Py::new(r#fn.py(), Shared(live::resolve(r#fn, &options)?))?;
+    let shared = Py::new(r#fn.py(), Shared(ManuallyDrop::new(live::resolve(r#fn, &options)?)))?;
     Ok(PyResolution { shared, references: OnceLock::new() })
 }
 
@@ -106,6 +109,7 @@ impl PyResolution {
     /// A fresh `ast` tree of the function, with the annotations of every pass.
     #[getter]
     fn tree<'py>(this: &Bound<'py, Self>) -> PyResult<Bound<'py, PyAny>> {
+        park_at_exit();
         crate::tree::annotated_tree(this)
     }
 

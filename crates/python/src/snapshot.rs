@@ -2,6 +2,7 @@
 
 use std::borrow::Cow;
 
+use livescope::cache::cpython::park_at_exit;
 use livescope::snapshot::cpython::{self, Cached, Options};
 use livescope::snapshot::{self as core, Manifest};
 use pyo3::exceptions::{PyTypeError, PyValueError};
@@ -22,6 +23,7 @@ impl Snapshot {
     /// The cache key: "ls1-" and 64 hex digits.
     #[getter]
     fn fingerprint(&self) -> String {
+        park_at_exit();
         self.0.fingerprint().to_string()
     }
 
@@ -205,6 +207,7 @@ fn snapshot<'py>(
     hashers: Given<'py>,
     strict: bool,
 ) -> PyResult<Snapshot> {
+    park_at_exit();
     cpython::Snapshot::take(r#fn, options(r#fn.py(), [args, ignore, follow, hashers], strict)?).map(Snapshot)
 }
 
@@ -222,6 +225,7 @@ fn fingerprint<'py>(
     hashers: Given<'py>,
     strict: bool,
 ) -> PyResult<String> {
+    park_at_exit();
     Ok(cpython::fingerprint(r#fn, options(r#fn.py(), [args, ignore, follow, hashers], strict)?)?.to_string())
 }
 

@@ -4,10 +4,11 @@ use std::sync::{Arc, OnceLock};
 
 use livescope::activity::ReadId;
 use livescope::anno::{self, Id, NodeId};
+use livescope::cache::intern;
 use livescope::syntax::cpython::{to_ast, with_exact_positions};
 use pyo3::prelude::*;
 use pyo3::types::PyDict;
-use pyo3::{PyTraverseError, PyVisit, intern};
+use pyo3::{PyTraverseError, PyVisit};
 
 use crate::activity::{Findings, Functions};
 use crate::anno::{Annotations, Field};

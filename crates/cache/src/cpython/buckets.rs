@@ -5,11 +5,12 @@ use std::sync::Arc;
 use pyo3::exceptions::PyTypeError;
 use pyo3::prelude::*;
 use pyo3::types::{PyDict, PyFunction};
-use pyo3::{PyTraverseError, PyVisit, ffi, intern};
+use pyo3::{PyTraverseError, PyVisit, ffi};
 
 use super::lock::Lock;
 use super::weak_key::{PyWeakKey, address};
 use crate::identity_map::IdentityMap;
+use crate::intern;
 
 unsafe extern "C" {
     static mut PyMethod_Type: ffi::PyTypeObject;

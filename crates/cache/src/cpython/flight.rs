@@ -9,6 +9,7 @@ use std::time::Duration;
 use pyo3::prelude::*;
 
 use super::Lock;
+use super::park_at_exit;
 
 /// How often a waiting thread looks for a signal.
 const PATIENCE: Duration = Duration::from_millis(50);
@@ -48,6 +49,7 @@ pub struct Lead<'py> {
 
 /// Takes the lead for `key`, or waits, detached, for the thread that has it. A signal's exception ends the wait.
 pub fn take_turn(py: Python<'_>, key: [u64; 4]) -> PyResult<Turn<'_>> {
+    park_at_exit();
     let (this, process) = (thread::current(), std::process::id());
     let own = Arc::new(Flight { leader: this.clone(), process, is_done: AtomicBool::new(false) });
     let flight = FLIGHTS.with(py, |flights| {

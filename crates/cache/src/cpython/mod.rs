@@ -1,12 +1,16 @@
 //! Maps keyed by Python objects.
 
 mod buckets;
+mod exit;
 mod flight;
 mod lock;
+mod once;
 mod weak_key;
 mod weak_map;
 
 pub use buckets::{Buckets, code_key, unbound_key};
+pub use exit::park_at_exit;
 pub use flight::{Lead, Turn, take_turn};
 pub use lock::Lock;
+pub use once::Once;
 pub use weak_map::WeakMap;

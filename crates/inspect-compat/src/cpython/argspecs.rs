@@ -1,7 +1,7 @@
 //! `getfullargspec`, `getargspec` and `getcallargs`.
 
+use livescope_cache::intern;
 use pyo3::exceptions::{PyException, PyTypeError, PyValueError};
-use pyo3::intern;
 use pyo3::prelude::*;
 use pyo3::types::{IntoPyDict, PyDict, PyFunction, PyTuple, PyType};
 

@@ -2,10 +2,12 @@
 
 use std::cell::LazyCell;
 
+use livescope_cache::cpython::park_at_exit;
+use livescope_cache::intern;
 use pyo3::exceptions::PyTypeError;
+use pyo3::ffi;
 use pyo3::prelude::*;
 use pyo3::types::{IntoPyDict, PyDict, PyFunction, PyTuple, PyType};
-use pyo3::{ffi, intern};
 use smallvec::SmallVec;
 
 use super::builtin::{method_parts, partial_arguments};
@@ -110,6 +112,7 @@ impl<'py> Call<'py> {
     /// `may_construct` is false inside a constructor, which bounds the recursion.
     fn bind(mut self, callable: &Object<'py>, may_construct: bool) -> PyResult<Bound<'py, PyDict>> {
         let py = callable.py();
+        park_at_exit();
         let (mut current, mut guard) = (callable.clone(), ChainGuard::default());
         loop {
             guard.step(&current)?;

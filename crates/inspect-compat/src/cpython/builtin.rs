@@ -1,9 +1,10 @@
 //! The built-in classes that wrap a callable.
 
+use livescope_cache::cpython::Once;
+use livescope_cache::intern;
+use pyo3::ffi;
 use pyo3::prelude::*;
-use pyo3::sync::PyOnceLock;
 use pyo3::types::{PyDict, PyTuple, PyType};
-use pyo3::{ffi, intern};
 
 use super::name::Name;
 use super::stored::{base_field, derives_from};
@@ -31,7 +32,7 @@ pub(super) fn class_method_class(py: Python<'_>) -> Bound<'_, PyType> {
 }
 
 pub(super) fn partial_class(py: Python<'_>) -> PyResult<&Bound<'_, PyType>> {
-    static CLASS: PyOnceLock<Py<PyType>> = PyOnceLock::new();
+    static CLASS: Once<Py<PyType>> = Once::new();
     CLASS.import(py, "_functools", "partial")
 }
 
@@ -75,7 +76,7 @@ pub(super) fn partial_arguments<'py, V>(
     keywords: &Bound<'py, PyDict>,
     wrap: impl Fn(Bound<'py, PyAny>) -> V,
 ) -> PyResult<Partial<Name<'py>, V>> {
-    static PLACEHOLDER: PyOnceLock<Py<PyAny>> = PyOnceLock::new();
+    static PLACEHOLDER: Once<Py<PyAny>> = Once::new();
     let placeholder =
         cfg!(Py_3_14).then(|| PLACEHOLDER.import(args.py(), "_functools", "Placeholder")).transpose()?;
     Ok(Partial {

@@ -1,7 +1,7 @@
 //! The plain function behind a callable.
 
+use livescope_cache::intern;
 use pyo3::exceptions::PyTypeError;
-use pyo3::intern;
 use pyo3::prelude::*;
 use pyo3::types::{PyFunction, PyString, PyType};
 

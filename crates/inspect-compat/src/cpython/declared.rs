@@ -1,6 +1,6 @@
 //! Recognising declared decorators, ours and TensorFlow's, without running user code.
 
-use pyo3::intern;
+use livescope_cache::intern;
 use pyo3::prelude::*;
 use pyo3::types::PyString;
 

@@ -2,8 +2,8 @@
 //!
 //! Unlike [`peel`](super::peel), this asks objects with a real `getattr`, as TensorFlow does.
 
+use livescope_cache::intern;
 use pyo3::exceptions::{PyAssertionError, PyTypeError, PyValueError};
-use pyo3::intern;
 use pyo3::prelude::*;
 use pyo3::types::{PyFunction, PyString};
 

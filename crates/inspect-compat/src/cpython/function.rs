@@ -2,9 +2,10 @@
 
 use std::ffi::c_int;
 
+use livescope_cache::intern;
+use pyo3::ffi;
 use pyo3::prelude::*;
 use pyo3::types::{PyDict, PyFunction, PyString, PyTuple};
-use pyo3::{ffi, intern};
 
 use super::name::Name;
 use crate::Signature;

@@ -1,8 +1,9 @@
 //! Taking one layer off a callable.
 
+use livescope_cache::intern;
+use pyo3::ffi;
 use pyo3::prelude::*;
 use pyo3::types::{PyDict, PyFunction, PyTuple, PyType};
-use pyo3::{ffi, intern};
 
 use super::builtin::{
     class_method_class, function_inside, method_parts, partial_class, partial_parts, static_method_class,

@@ -1,10 +1,11 @@
 //! The fields of an `inspect.FullArgSpec`, read from a function or from a declaration.
 
+use livescope_cache::cpython::Once;
+use livescope_cache::intern;
 use pyo3::exceptions::PyTypeError;
+use pyo3::ffi;
 use pyo3::prelude::*;
-use pyo3::sync::PyOnceLock;
 use pyo3::types::{PyDict, PyFunction, PyList, PyTuple, PyType};
-use pyo3::{ffi, intern};
 
 use super::function::{self, Parameters};
 use super::name::Name;
@@ -23,7 +24,7 @@ pub(super) struct Spec<'py> {
 }
 
 pub(super) fn full_argspec_class(py: Python<'_>) -> PyResult<&Bound<'_, PyType>> {
-    static CLASS: PyOnceLock<Py<PyType>> = PyOnceLock::new();
+    static CLASS: Once<Py<PyType>> = Once::new();
     CLASS.import(py, "inspect", "FullArgSpec")
 }
 

@@ -5,12 +5,12 @@ use std::sync::{Arc, OnceLock};
 use livescope_activity::{Activity, Origin, Reads, ReadsBuilder, Usage};
 use livescope_anno::Table;
 use livescope_cache::cpython::WeakMap;
+use livescope_cache::intern;
 use livescope_inspect_compat::cpython::{function_source, read_bytecode};
 use livescope_syntax::cpython::{Exception, parse_definition};
 use livescope_syntax::text::Definition;
 use livescope_syntax::{Position, Symbol, Tree};
 use pyo3::exceptions::PySyntaxError;
-use pyo3::intern;
 use pyo3::prelude::*;
 use pyo3::types::{PyFunction, PyString, PyTuple};
 

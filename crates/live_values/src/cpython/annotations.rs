@@ -1,11 +1,12 @@
 //! The class that a parameter's annotation is, or names. No annotation is evaluated.
 
+use livescope_cache::intern;
 use livescope_namespace::Evaluate;
 use livescope_namespace::cpython::attribute;
 use livescope_syntax::{Kind, Symbol};
+use pyo3::ffi;
 use pyo3::prelude::*;
 use pyo3::types::{PyDict, PyFunction, PyString, PyTuple, PyType};
-use pyo3::{ffi, intern};
 
 use super::Analysis;
 use super::frame::Frame;

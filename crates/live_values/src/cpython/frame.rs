@@ -1,11 +1,12 @@
 //! The cells, globals and builtins that a call of a function would see.
 
+use livescope_cache::intern;
 use livescope_namespace::cpython::{class_member, is_lazy_import};
 use livescope_namespace::{Evaluate, Lookup};
 use pyo3::exceptions::{PyException, PyKeyError};
+use pyo3::ffi;
 use pyo3::prelude::*;
 use pyo3::types::{PyDict, PyFunction, PyString, PyTuple};
-use pyo3::{ffi, intern};
 
 use crate::{Found, Kind, Outcome, Reason};
 

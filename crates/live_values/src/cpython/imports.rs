@@ -1,12 +1,13 @@
 //! What an `import` statement in a function would bind.
 
 use livescope_activity::Import;
+use livescope_cache::intern;
 use livescope_namespace::Evaluate;
 use livescope_namespace::cpython::attribute;
 use livescope_syntax::Symbols;
+use pyo3::ffi;
 use pyo3::prelude::*;
 use pyo3::types::{PyDict, PyString, PyTuple};
-use pyo3::{ffi, intern};
 
 use super::frame::caught;
 use crate::{Found, Reason};

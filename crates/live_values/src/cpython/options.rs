@@ -1,11 +1,12 @@
 //! What the caller may tell `resolve`.
 
+use livescope_cache::intern;
 use livescope_inspect_compat::cpython::Callee;
 use livescope_namespace::Evaluate;
 use pyo3::exceptions::PyTypeError;
+use pyo3::ffi;
 use pyo3::prelude::*;
 use pyo3::types::{PyDict, PyFunction, PyMapping, PyString, PyTuple, PyType};
-use pyo3::{ffi, intern};
 
 /// What the caller may tell [`resolve`](super::resolve). Start from `Options::default()`.
 #[derive(Clone, Debug)]

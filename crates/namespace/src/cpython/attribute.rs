@@ -6,9 +6,10 @@
 use std::ffi::c_int;
 use std::ptr::null_mut;
 
+use livescope_cache::intern;
+use pyo3::ffi;
 use pyo3::prelude::*;
 use pyo3::types::{PyDict, PyModule, PyString, PyType, PyWeakrefProxy};
-use pyo3::{ffi, intern};
 
 use super::class::{class_member, loaded_class, native_method, own_member, slot};
 use super::descriptor::{is_data_descriptor, is_inert, without_running};

@@ -1,8 +1,9 @@
 //! Whether reading a class member runs user code.
 
+use livescope_cache::intern;
+use pyo3::ffi;
 use pyo3::prelude::*;
 use pyo3::types::{PyString, PyType};
-use pyo3::{ffi, intern};
 
 use super::attribute::stored_attribute;
 use super::class::{class_member, loaded_class, native_method, own_member, slot};

@@ -2,8 +2,8 @@
 
 use std::cell::Cell;
 
+use livescope_cache::intern;
 use pyo3::exceptions::{PyAttributeError, PyRecursionError, PyValueError};
-use pyo3::intern;
 use pyo3::prelude::*;
 use pyo3::types::{PyDict, PyString};
 

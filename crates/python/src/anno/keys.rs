@@ -1,7 +1,7 @@
 //! The keys under which the passes store their results.
 
+use livescope::cache::cpython::Once;
 use pyo3::prelude::*;
-use pyo3::sync::PyOnceLock;
 
 /// Members of the enums that `livescope.anno` declares.
 pub struct Keys {
@@ -20,7 +20,7 @@ pub struct Keys {
 
 impl Keys {
     pub fn get(py: Python<'_>) -> PyResult<&'static Self> {
-        static KEYS: PyOnceLock<Keys> = PyOnceLock::new();
+        static KEYS: Once<Keys> = Once::new();
         if let Some(keys) = KEYS.get(py) {
             return Ok(keys);
         }

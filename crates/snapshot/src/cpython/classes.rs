@@ -1,10 +1,10 @@
 //! Facts about classes that take no user code to learn.
 
+use livescope_cache::cpython::Once;
 use livescope_namespace::Evaluate;
 use livescope_namespace::cpython::attribute;
 use pyo3::ffi;
 use pyo3::prelude::*;
-use pyo3::sync::PyOnceLock;
 use pyo3::types::{PyDict, PyString, PyType};
 
 /// The class's C structure. Only fields that do not change after its creation may be relied on.
@@ -22,7 +22,7 @@ pub(crate) fn is_immutable(class: &Bound<'_, PyType>) -> bool {
 
 /// Whether a `class` statement, or a call to `type`, made it. All of those share one traversal routine.
 pub(crate) fn is_written_in_python(class: &Bound<'_, PyType>) -> bool {
-    static SAMPLE: PyOnceLock<Option<Py<PyType>>> = PyOnceLock::new();
+    static SAMPLE: Once<Option<Py<PyType>>> = Once::new();
     let py = class.py();
     let sample = SAMPLE.get_or_init(py, || {
         py.get_type::<PyType>()
@@ -84,9 +84,9 @@ fn class_text(class: &Bound<'_, PyType>, name: &Bound<'_, PyString>) -> String {
 }
 
 pub(crate) fn qualname(class: &Bound<'_, PyType>) -> String {
-    class_text(class, pyo3::intern!(class.py(), "__qualname__"))
+    class_text(class, livescope_cache::intern!(class.py(), "__qualname__"))
 }
 
 pub(crate) fn module_name(class: &Bound<'_, PyType>) -> String {
-    class_text(class, pyo3::intern!(class.py(), "__module__"))
+    class_text(class, livescope_cache::intern!(class.py(), "__module__"))
 }

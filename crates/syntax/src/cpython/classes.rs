@@ -1,7 +1,7 @@
 //! The interpreter's `ast` classes, matched with the schema.
 
+use livescope_cache::cpython::Once;
 use pyo3::prelude::*;
-use pyo3::sync::PyOnceLock;
 use pyo3::types::{PyDict, PyString, PyType};
 
 use crate::generated::kinds::{LAYOUTS, TAGS};
@@ -29,7 +29,7 @@ pub(super) struct NodeClass {
 
 impl Classes {
     pub fn get(py: Python<'_>) -> PyResult<&'static Self> {
-        static CLASSES: PyOnceLock<Classes> = PyOnceLock::new();
+        static CLASSES: Once<Classes> = Once::new();
         CLASSES.get_or_try_init(py, || Self::load(py))
     }
 

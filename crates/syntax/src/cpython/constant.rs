@@ -1,7 +1,7 @@
 //! Literals as Python objects, and back.
 
+use livescope_cache::intern;
 use pyo3::exceptions::PyValueError;
-use pyo3::intern;
 use pyo3::prelude::*;
 use pyo3::types::{PyBool, PyBytes, PyComplex, PyFloat, PyInt, PyString};
 use rustpython_ast::bigint::BigInt;

@@ -2,6 +2,7 @@
 
 use std::{panic, thread};
 
+use livescope_cache::cpython::park_at_exit;
 use pyo3::exceptions::PyRuntimeError;
 use pyo3::prelude::*;
 
@@ -25,7 +26,12 @@ pub fn with_deep_stack<T: Send>(
     let outcome = py.detach(|| {
         thread::scope(|scope| {
             let builder = thread::Builder::new().stack_size(needed_bytes.saturating_add(HEADROOM));
-            builder.spawn_scoped(scope, || Python::try_attach(work)).map(|worker| worker.join())
+            builder
+                .spawn_scoped(scope, || {
+                    park_at_exit();
+                    Python::try_attach(work)
+                })
+                .map(|worker| worker.join())
         })
     });
     match outcome {

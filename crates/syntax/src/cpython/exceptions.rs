@@ -1,8 +1,8 @@
 //! The exception classes that every livescope crate raises.
 
+use livescope_cache::cpython::Once;
 use pyo3::exceptions::{PyException, PyOSError, PyValueError};
 use pyo3::prelude::*;
-use pyo3::sync::PyOnceLock;
 use pyo3::types::{PyDict, PyTuple, PyType};
 
 /// `livescope.Error` and its subclasses.
@@ -33,8 +33,8 @@ impl Exception {
 
     /// The Python class.
     pub fn class(self, py: Python<'_>) -> PyResult<&Bound<'_, PyType>> {
-        static CLASSES: [PyOnceLock<Py<PyType>>; Exception::ALL.len()] =
-            [const { PyOnceLock::new() }; Exception::ALL.len()];
+        static CLASSES: [Once<Py<PyType>>; Exception::ALL.len()] =
+            [const { Once::new() }; Exception::ALL.len()];
         Ok(CLASSES[self as usize].get_or_try_init(py, || self.define(py))?.bind(py))
     }
 

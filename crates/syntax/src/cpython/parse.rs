@@ -2,8 +2,8 @@
 
 use std::borrow::Cow;
 
+use livescope_cache::intern;
 use pyo3::exceptions::{PyMemoryError, PyRecursionError, PySyntaxError};
-use pyo3::intern;
 use pyo3::prelude::*;
 
 use super::without_warnings;

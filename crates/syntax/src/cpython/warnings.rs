@@ -1,7 +1,7 @@
 //! Compiling text again without warning about it again.
 
+use livescope_cache::intern;
 use pyo3::exceptions::PyWarning;
-use pyo3::intern;
 use pyo3::prelude::*;
 use pyo3::types::PyTuple;
 

@@ -1,6 +1,6 @@
 //! The parts of a code object that its instructions refer to.
 
-use pyo3::intern;
+use livescope_cache::intern;
 use pyo3::prelude::*;
 use pyo3::types::{PyBytes, PyCode, PyString, PyTuple};
 

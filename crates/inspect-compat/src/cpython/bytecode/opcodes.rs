@@ -1,7 +1,7 @@
 //! The running interpreter's opcodes, grouped by what they mean to us.
 
+use livescope_cache::cpython::Once;
 use pyo3::prelude::*;
-use pyo3::sync::PyOnceLock;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Op {
@@ -70,7 +70,7 @@ impl Op {
 
     /// The meaning of each opcode.
     pub(super) fn table(py: Python<'_>) -> PyResult<&'static [Self; 256]> {
-        static TABLE: PyOnceLock<[Op; 256]> = PyOnceLock::new();
+        static TABLE: Once<[Op; 256]> = Once::new();
         if let Some(table) = TABLE.get(py) {
             return Ok(table);
         }

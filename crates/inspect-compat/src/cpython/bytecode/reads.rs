@@ -1,7 +1,7 @@
 //! The outside names that a code object reads, for functions with no source.
 
 use ahash::{AHashMap, AHashSet};
-use pyo3::intern;
+use livescope_cache::intern;
 use pyo3::prelude::*;
 
 use super::stores::{Path, Root, Stores, reaches};

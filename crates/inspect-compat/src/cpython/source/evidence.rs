@@ -2,8 +2,8 @@
 
 use std::ops::Range;
 
+use livescope_cache::intern;
 use pyo3::exceptions::PyException;
-use pyo3::intern;
 use pyo3::prelude::*;
 
 use super::compiled::Recipe;

@@ -3,9 +3,9 @@
 use std::borrow::Cow;
 use std::ops::Range;
 
+use livescope_cache::intern;
 use livescope_syntax::cpython::Exception;
 use livescope_syntax::text::{Definition, Lambda, SourceText};
-use pyo3::intern;
 use pyo3::prelude::*;
 use pyo3::types::{PyFunction, PyString};
 

@@ -1,9 +1,9 @@
 //! The text of anything that `inspect.getsource` takes.
 
+use livescope_cache::intern;
 use livescope_syntax::cpython::Exception;
 use livescope_syntax::text::Definition;
 use pyo3::exceptions::PyTypeError;
-use pyo3::intern;
 use pyo3::prelude::*;
 use pyo3::types::{PyCode, PyDict, PyFrame, PyFunction, PyModule, PyTraceback, PyType};
 

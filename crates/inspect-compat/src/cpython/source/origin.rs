@@ -5,11 +5,11 @@ use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::SystemTime;
 
+use livescope_cache::cpython::Once;
+use livescope_cache::intern;
 use livescope_syntax::cpython::Exception;
 use pyo3::exceptions::PyOSError;
-use pyo3::intern;
 use pyo3::prelude::*;
-use pyo3::sync::PyOnceLock;
 use pyo3::types::{PyBytes, PyDict, PyList, PyString, PyTuple};
 
 use super::clock::{Stamp, interpreter_start};
@@ -121,7 +121,7 @@ impl<'py> Origin<'py> {
     }
 
     fn on_disk(&self, name: &str, known: &Versions) -> PyResult<Option<Arc<Document>>> {
-        static START: PyOnceLock<Option<SystemTime>> = PyOnceLock::new();
+        static START: Once<Option<SystemTime>> = Once::new();
         let py = self.py();
         let path = if name.is_ascii() { name.into() } else { self.file.extract().unwrap_or_default() };
         let path: PathBuf = path;

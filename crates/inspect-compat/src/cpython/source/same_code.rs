@@ -1,9 +1,10 @@
 //! Comparing live code with what a text compiles to.
 
 use ahash::AHashSet;
+use livescope_cache::intern;
+use pyo3::ffi;
 use pyo3::prelude::*;
 use pyo3::types::{PyBool, PyBytes, PyCode, PyInt, PySlice, PyString, PyTuple};
-use pyo3::{ffi, intern};
 
 use crate::cpython::bytecode::{Code, Op};
 

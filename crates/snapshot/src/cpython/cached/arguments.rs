@@ -2,8 +2,8 @@
 
 use std::hash::{Hash, Hasher};
 
+use livescope_cache::intern;
 use pyo3::exceptions::PyTypeError;
-use pyo3::intern;
 use pyo3::prelude::*;
 use pyo3::types::{PyComplex, PyDict, PyFloat, PyFrozenSet, PyTuple};
 use smallvec::{SmallVec, smallvec};

@@ -8,12 +8,13 @@ mod vectorcall;
 
 use std::sync::Arc;
 
+use livescope_cache::cpython::Once;
 use livescope_cache::cpython::{Turn, take_turn};
+use livescope_cache::intern;
 use pyo3::exceptions::PyTypeError;
 use pyo3::prelude::*;
-use pyo3::sync::PyOnceLock;
 use pyo3::types::{IntoPyDict, PyDict, PyFunction, PyTuple};
-use pyo3::{PyTraverseError, PyVisit, intern};
+use pyo3::{PyTraverseError, PyVisit};
 
 use super::Options;
 use super::snapshot::refuse_blind_spots;
@@ -111,7 +112,7 @@ impl Cached {
 
     /// The hits, the misses, the bound and the number of results kept, as for `functools.lru_cache`.
     fn cache_info<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyAny>> {
-        static CLASS: PyOnceLock<Py<PyAny>> = PyOnceLock::new();
+        static CLASS: Once<Py<PyAny>> = Once::new();
         let class = CLASS.get_or_try_init(py, || {
             let (fields, module) =
                 ("hits misses maxsize currsize", [("module", "livescope")].into_py_dict(py)?);

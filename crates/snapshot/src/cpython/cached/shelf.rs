@@ -4,10 +4,11 @@ use std::sync::Arc;
 
 use ahash::AHashMap;
 use livescope_cache::cpython::Lock;
+use livescope_cache::intern;
 use pyo3::prelude::*;
 use pyo3::sync::critical_section::with_critical_section;
 use pyo3::types::{PyDict, PyFunction, PyTuple, PyType};
-use pyo3::{PyTraverseError, PyVisit, intern};
+use pyo3::{PyTraverseError, PyVisit};
 
 use super::entry::{Entry, discard_all};
 use crate::cpython::bookkeeping::RESERVED;

@@ -2,7 +2,6 @@
 
 use pyo3::ffi;
 use pyo3::prelude::*;
-use pyo3::sync::PyOnceLock;
 use pyo3::types::{PyDict, PyTuple};
 
 use super::Cached;
@@ -10,11 +9,11 @@ use super::arguments::Call;
 
 /// Tells the class where its instances keep their function. No instance may have been called yet.
 pub(super) fn enable(cached: &Bound<'_, Cached>) {
-    static ENABLED: PyOnceLock<()> = PyOnceLock::new();
+    static ENABLED: std::sync::Once = std::sync::Once::new();
     let offset = (&raw const cached.get().vectorcall).addr() - cached.as_ptr().addr();
     // SAFETY: the class is final and immutable, so every instance has the field at this offset and
     // `__call__` cannot be replaced. The flag is set last, and before any instance is handed out.
-    ENABLED.get_or_init(cached.py(), || unsafe {
+    ENABLED.call_once(|| unsafe {
         let class = cached.as_any().get_type_ptr();
         (*class).tp_vectorcall_offset = offset as isize;
         #[cfg(not(Py_GIL_DISABLED))]

@@ -1,9 +1,9 @@
 //! Building a guard out of what a walk looks at.
 
 use ahash::{AHashMap, AHashSet};
+use livescope_cache::cpython::Once;
 use pyo3::ffi;
 use pyo3::prelude::*;
-use pyo3::sync::PyOnceLock;
 use pyo3::types::{PyDict, PyFunction, PyList, PyModule, PyTuple, PyType, PyWeakrefReference};
 
 use super::probe::has_dict;
@@ -204,7 +204,7 @@ enum Sighting {
 
 /// These cannot be weakly referenced, but all that a walk learns from them is checked.
 fn is_container(object: &Bound<'_, PyAny>) -> bool {
-    static NAMESPACE: PyOnceLock<Py<PyType>> = PyOnceLock::new();
+    static NAMESPACE: Once<Py<PyType>> = Once::new();
     object.is_exact_instance_of::<PyList>()
         || object.is_exact_instance_of::<PyDict>()
         || object.is_exact_instance_of::<PyTuple>()

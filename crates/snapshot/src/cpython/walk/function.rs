@@ -1,9 +1,9 @@
 //! Functions written in Python.
 
+use livescope_cache::intern;
 use livescope_live_values::cpython::Analysis;
 use livescope_qual_names::QualName;
 use pyo3::exceptions::PyRuntimeError;
-use pyo3::intern;
 use pyo3::prelude::*;
 use pyo3::types::{PyDict, PyFunction};
 

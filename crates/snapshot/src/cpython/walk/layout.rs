@@ -2,10 +2,11 @@
 
 use std::rc::Rc;
 
+use livescope_cache::intern;
 use livescope_namespace::cpython::class_member;
+use pyo3::ffi;
 use pyo3::prelude::*;
 use pyo3::types::{PyString, PyType};
-use pyo3::{ffi, intern};
 
 use super::{Object, Walk};
 use crate::cpython::bookkeeping::Bookkeeping;

@@ -1,8 +1,9 @@
 //! One step along a name: a variable, an attribute or an item. Each records all that decided it.
 
+use livescope_cache::intern;
+use pyo3::ffi;
 use pyo3::prelude::*;
 use pyo3::types::{PyDict, PyFunction, PyInt, PyList, PyModule, PyString, PyTuple, PyType};
-use pyo3::{ffi, intern};
 
 use super::reads::Frame;
 use super::{Object, Walk, scalar};

@@ -1,8 +1,8 @@
 //! Where a walk starts.
 
+use livescope_cache::intern;
 use livescope_inspect_compat::cpython::{Callee, Layer, LayerKind, peel};
 use pyo3::exceptions::PyTypeError;
-use pyo3::intern;
 use pyo3::prelude::*;
 use pyo3::types::{PyFunction, PyType};
 
