@@ -263,3 +263,24 @@ NOSY = Nosy()
 )
 def test_an_item_costs_no_user_code(read, table, key, expected):
     assert (read("table[key]", table=table, key=key), ran) == (expected, [])
+
+
+@pytest.mark.parametrize("size", [3, 100, 1_000, 70_000])
+def test_items_of_tables_of_every_width(size):
+    class Collides:
+        def __hash__(self):
+            return 1 << 20
+
+        def __eq__(self, other):
+            calls.append(other)
+            return False
+
+    calls, table = [], {Collides(): None}
+    table.update({n << 20: [n] for n in range(-size, size)}, text=[])
+    for n in range(2, size, 2):
+        del table[n << 20]
+    expected = {key: table[key] for key in [-size << 20, -1 << 20, 0, 1 << 20, "text"]}
+    calls.clear()
+    for key, value in expected.items():
+        assert livescope.resolve(lambda key: table[key], args={"key": key})["table[key]"] is value
+    assert not calls

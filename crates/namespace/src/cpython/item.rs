@@ -8,6 +8,7 @@ use pyo3::sync::critical_section::with_critical_section;
 use pyo3::types::{PyDict, PyFrozenSet, PyInt, PyList, PySlice, PyString, PyTuple};
 
 use super::class::slot;
+use super::dict_keys::{candidates, has_only_string_keys};
 use crate::Lookup;
 
 /// Keys nested deeper match by identity, which bounds the recursion.
@@ -22,7 +23,8 @@ pub fn item<'py>(
     key: &Bound<'py, PyAny>,
 ) -> PyResult<Lookup<Bound<'py, PyAny>, PyErr>> {
     if let Ok(dict) = container.cast_exact::<PyDict>() {
-        return with_critical_section(dict, || {
+        // SAFETY: the section locks the dictionary.
+        return with_critical_section(dict, || unsafe {
             if key.is_exact_instance_of::<PyString>() && has_only_string_keys(dict) {
                 dict.get_item(key).map(Lookup::from)
             } else {
@@ -41,39 +43,45 @@ pub fn item<'py>(
     Ok(if is_sequence && !may_index { Lookup::Missing } else { Lookup::RunsCode })
 }
 
-/// The start of `PyDictKeysObject` in `internal/pycore_dict.h`.
-#[repr(C)]
-struct KeysHead {
-    references: ffi::Py_ssize_t,
-    log2_sizes: [u8; 2],
-    kind: u8,
-}
-
-fn has_only_string_keys(dict: &Bound<'_, PyDict>) -> bool {
-    const DICT_KEYS_GENERAL: u8 = 0;
-    // SAFETY: it is a live dictionary, which always has a keys object, and the caller has it locked.
-    unsafe {
-        (*(*dict.as_ptr().cast::<ffi::PyDictObject>()).ma_keys.cast::<KeysHead>()).kind != DICT_KEYS_GENERAL
-    }
-}
-
-/// A hashed look-up would call the `__eq__` of any stored key whose hash collides, so this one is linear.
-fn search<'py>(dict: &Bound<'py, PyDict>, key: &Bound<'py, PyAny>) -> super::Answer<'py> {
-    let py = dict.py();
+/// CPython's own look-up would call the `__eq__` of any stored key whose hash collides.
+///
+/// # Safety
+/// The caller has the dictionary locked.
+unsafe fn search<'py>(dict: &Bound<'py, PyDict>, key: &Bound<'py, PyAny>) -> super::Answer<'py> {
     let key_is_plain = compares_natively(key, DEEPEST_KEY);
-    let mut is_certain = true;
-    let (mut position, mut stored, mut value) = (0, null_mut(), null_mut());
-    // SAFETY: the dictionary is live and locked, and the call checks the position against its size.
-    while unsafe { ffi::PyDict_Next(dict.as_ptr(), &mut position, &mut stored, &mut value) } != 0 {
-        // SAFETY: the call has just given these borrowed references.
-        let (stored, value) =
-            unsafe { (Bound::from_borrowed_ptr(py, stored), Bound::from_borrowed_ptr(py, value)) };
-        let is_comparable = key_is_plain && compares_natively(&stored, DEEPEST_KEY);
-        // Comparing bytes with a string is an error under `-bb`.
-        if stored.is(key) || is_comparable && stored.eq(key).unwrap_or(false) {
-            return Ok(Lookup::Found(value));
+    let next = |position: &mut ffi::Py_ssize_t| {
+        let (py, mut stored, mut value) = (dict.py(), null_mut(), null_mut());
+        // SAFETY: the dictionary is live and locked, and the call checks the position against its size.
+        // It gives borrowed references.
+        unsafe {
+            (ffi::PyDict_Next(dict.as_ptr(), position, &mut stored, &mut value) != 0)
+                .then(|| (Bound::from_borrowed_ptr(py, stored), Bound::from_borrowed_ptr(py, value)))
         }
-        is_certain &= is_comparable;
+    };
+    // `None` where only a user's `__eq__` could tell. Comparing bytes with a string is an error under `-bb`.
+    let matches = |stored: &Bound<'py, PyAny>| match stored.is(key) {
+        true => Some(true),
+        false => {
+            (key_is_plain && compares_natively(stored, DEEPEST_KEY)).then(|| stored.eq(key).unwrap_or(false))
+        }
+    };
+
+    let is_scalar = key.is_exact_instance_of::<PyInt>() || key.is_exact_instance_of::<PyString>();
+    // SAFETY: the caller has the lock, and hashing a scalar runs no code that could release it.
+    let positions = unsafe {
+        if is_scalar && !has_only_string_keys(dict) { candidates(dict, key.hash()?) } else { Vec::new() }
+    };
+    let mut entries = positions.iter().filter_map(|&position| next(&mut { position }));
+    if let Some((_, value)) = entries.find(|(stored, _)| matches(stored) == Some(true)) {
+        return Ok(Lookup::Found(value));
+    }
+
+    let (mut position, mut is_certain) = (0, true);
+    while let Some((stored, value)) = next(&mut position) {
+        match matches(&stored) {
+            Some(true) => return Ok(Lookup::Found(value)),
+            answer => is_certain &= answer.is_some(),
+        }
     }
     Ok(if is_certain { Lookup::Missing } else { Lookup::RunsCode })
 }

@@ -6,6 +6,7 @@
 mod attribute;
 mod class;
 mod descriptor;
+mod dict_keys;
 mod item;
 mod layers;
 
