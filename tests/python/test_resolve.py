@@ -318,3 +318,41 @@ def test_a_cycle_through_a_resolution_is_collected():
     del holder
     gc.collect()
     assert alive() is None
+
+
+def test_a_quoted_annotation_does_not_skip_the_scopes_around_it(load):
+    module = load("""
+        class Config:
+            size = "global"
+
+        class Model:
+            class Config:
+                size = "member"
+
+            def run(self, c: "Config"):
+                return c.size
+
+        class Plain:
+            def Config(self, c: "Config"):
+                return c.size
+
+        def shadowing():
+            class Config:
+                size = "local"
+
+            def middle():
+                def run(c: "Config"):
+                    return c.size
+                return run
+            return middle()
+
+        def factory():
+            def run(c: "Config"):
+                return c.size
+            return run
+    """)
+    assert livescope.resolve(module.Model.run)["c.size"] == "member"
+    # From 3.14 on, an annotation sees the finished class, where the name is the method's.
+    assert ("c.size" in livescope.resolve(module.Plain.Config)) == (sys.version_info < (3, 14))
+    assert livescope.resolve(module.factory())["c.size"] == "global"
+    assert "c.size" not in livescope.resolve(module.shadowing())

@@ -9,6 +9,7 @@ use pyo3::prelude::*;
 use pyo3::types::{PyDict, PyFunction, PyString, PyTuple, PyType};
 
 use super::Analysis;
+use super::enclosing::{Enclosing, enclosing};
 use super::frame::Frame;
 use super::options::parameter_names;
 
@@ -107,5 +108,12 @@ fn variable<'py>(
     {
         return Ok(Some(member));
     }
-    cell(name).map_or_else(|| Ok(frame.global(name, Evaluate::None)?.value.ok()), Ok)
+    if let Some(value) = cell(name) {
+        return Ok(value);
+    }
+    Ok(match enclosing(&code, &frame, name)? {
+        Enclosing::Unbound => frame.global(name, Evaluate::None)?.value.ok(),
+        Enclosing::Member(class) => Some(class),
+        Enclosing::Lost => None,
+    })
 }

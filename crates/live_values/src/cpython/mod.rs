@@ -3,6 +3,7 @@
 mod analysis;
 mod annotations;
 mod context;
+mod enclosing;
 mod environment;
 mod frame;
 mod imports;
