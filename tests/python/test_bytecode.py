@@ -142,3 +142,16 @@ def test_bytecode_and_source_agree(module):
 )
 def test_a_store_counts_for_the_reads_that_may_follow_it(body, expected):
     assert reads(f"def f(use):\n {body}", G=config())["G.n"] == expected
+
+
+def test_nested_functions_do_not_share_their_locals():
+    text = """
+        def f():
+            def change():
+                alias = G
+                alias.n = 2
+            def other():
+                alias = H
+            return G.n
+    """
+    assert reads(text, G=config(), H=0)["G.n"] == "reassigned"

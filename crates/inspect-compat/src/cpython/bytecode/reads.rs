@@ -56,9 +56,10 @@ pub fn read_bytecode(code: &Bound<'_, PyAny>) -> PyResult<CodeReads> {
     let mut reader = Reader::default();
     let mut seen = AHashSet::new();
     let mut pending = vec![(code.clone(), None)];
-    while let Some((object, inherited)) = pending.pop() {
+    for scope in 0.. {
+        let Some((object, inherited)) = pending.pop() else { break };
         let code = Code::of(&object)?;
-        let variables = Variables::of(&code, seen.len(), inherited)?;
+        let variables = Variables::of(&code, scope, inherited)?;
         reader.read(&code, &variables);
         for child in code.children().filter(|child| seen.insert(child.as_ptr())) {
             let free: Vec<String> = child.getattr(intern!(code.object.py(), "co_freevars"))?.extract()?;
