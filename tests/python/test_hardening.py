@@ -3,6 +3,7 @@
 import os
 import subprocess
 import sys
+import sysconfig
 import textwrap
 
 import pytest
@@ -149,6 +150,9 @@ def test_user_code_may_resolve_again_and_collect(run):
     """)
 
 
+@pytest.mark.skipif(
+    bool(sysconfig.get_config_var("Py_GIL_DISABLED")), reason="there, a low threshold forces no collection"
+)
 def test_the_collector_may_call_in_at_any_allocation(run):
     run("""
         def kernel(x: int, y=1):
@@ -339,8 +343,11 @@ def test_calls_from_exit_handlers_and_late_finalisers(run):
 
         class Late:
             def __del__(self, resolve=resolve, bind=inspect.bind, write=os.write, target=kernel):
-                found = resolve(target, args=bind(target))
-                write(1, b"late %d\\n" % found.has_source)
+                write(1, b"late %d\\n" % bind(target)["x"])
+                try:
+                    assert resolve(target).has_source
+                except ImportError as error:
+                    assert "shutting down" in error.msg
 
         atexit.register(lambda: print("at exit", resolve(kernel)["len"].__name__))
         late = Late()

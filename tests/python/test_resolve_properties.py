@@ -63,6 +63,9 @@ def test_names_leave_the_function_as_symtable_says(load, seed):
 
 
 def compiled_reads(code, free):
+    # An inlined comprehension's cell may share its name with a free variable, and `dis` shows only the name.
+    if set(code.co_freevars) & set(code.co_cellvars):
+        return
     for op in dis.get_instructions(code):
         place = op.positions.lineno, op.positions.col_offset
         written = str(op.argval)[-3:] if str(op.argval).endswith("__p") else op.argval

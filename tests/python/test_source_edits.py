@@ -13,6 +13,7 @@ import textwrap
 import time
 import types
 
+import livescope
 import pytest
 from livescope import SourceChanged, SourceUnavailable
 from livescope.inspect import getsource
@@ -234,3 +235,24 @@ def test_the_table_of_texts_is_bounded(load, tmp_path):
         getsource(eval(compile("lambda: 1", str(path), "eval")))
     with pytest.raises(SourceChanged):
         getsource(module.f)
+
+
+@pytest.mark.parametrize(("old", "new"), [("None", "8"), ("8", "None"), ("None", "False")])
+@pytest.mark.parametrize("text", ["def f(x={}):\n    return x\n", "def f(*, x={}):\n    return x\n"])
+def test_a_default_edited_to_or_from_none(load, text, old, new):
+    assert livescope.resolve(load(text.format(old)).f).has_source
+    module = load(text.format(old))
+    pathlib.Path(module.__file__).write_text(text.format(new))
+    assert not livescope.resolve(module.f).has_source
+
+
+def test_running_out_of_stack_is_not_taken_for_an_edit(load):
+    function = load("def f(x=1):\n    return x\n").f
+
+    def at_the_limit():
+        try:
+            return at_the_limit()
+        except (RecursionError, livescope.LimitExceeded):
+            return livescope.resolve(function)
+
+    assert at_the_limit().has_source

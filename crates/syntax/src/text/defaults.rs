@@ -2,8 +2,8 @@
 
 use super::tokens::{Dialect, Kind, Token, Tokens};
 
-/// Each parameter of a `def` line or a lambda whose default is a number, a plain string, `True` or `False`,
-/// with the text of that default.
+/// Each parameter of a `def` line or a lambda whose default is a number, a plain string, `True`, `False`
+/// or `None`, with the text of that default.
 ///
 /// ```
 /// let found = livescope_syntax::text::literal_defaults("def f(a, b: int = -1, c=g(d=2)):");
@@ -28,7 +28,7 @@ pub fn literal_defaults(header: &str) -> Vec<(&str, &str)> {
         if is_last || (depth == 0 && token.kind == Kind::Comma) {
             let value = parameter.rsplit(|token| token.kind == Kind::Assign).next().unwrap_or_default();
             let is_literal = match value {
-                [only] => only.kind == Kind::Literal || matches!(word(only), "True" | "False"),
+                [only] => only.kind == Kind::Literal || matches!(word(only), "True" | "False" | "None"),
                 [sign, number] => word(sign) == "-" && number.kind == Kind::Literal,
                 _ => false,
             };

@@ -3,7 +3,7 @@
 use std::ops::Range;
 
 use livescope_cache::intern;
-use pyo3::exceptions::PyException;
+use pyo3::exceptions::{PyException, PyMemoryError, PyRecursionError};
 use pyo3::prelude::*;
 
 use super::compiled::Recipe;
@@ -105,7 +105,9 @@ impl Hook {
     }
 }
 
-/// The error, if it is an `Exception`. A `KeyboardInterrupt` must go on.
+/// The error, if it may say something about a text. An interrupt, or a lack of stack or memory, must go on.
 pub(super) fn ordinary(py: Python<'_>, error: PyErr) -> PyResult<PyErr> {
-    if error.is_instance_of::<PyException>(py) { Ok(error) } else { Err(error) }
+    let is_passing =
+        error.is_instance_of::<PyRecursionError>(py) || error.is_instance_of::<PyMemoryError>(py);
+    if error.is_instance_of::<PyException>(py) && !is_passing { Ok(error) } else { Err(error) }
 }

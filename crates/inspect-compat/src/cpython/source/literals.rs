@@ -11,14 +11,22 @@ use crate::cpython::function::{defaults, keyword_defaults};
 
 /// Whether `live` is a plain value too, and another one than `literal`.
 pub(super) fn contradicts<'py>(literal: &Bound<'py, PyAny>, live: &Bound<'py, PyAny>) -> PyResult<bool> {
-    let is_plain = |value: &Bound<'py, PyAny>| {
-        value.is_exact_instance_of::<PyInt>()
-            || value.is_exact_instance_of::<PyBool>()
-            || value.is_exact_instance_of::<PyFloat>()
-            || value.is_exact_instance_of::<PyString>()
-            || value.is_exact_instance_of::<PyBytes>()
-    };
     Ok(is_plain(literal) && is_plain(live) && !is_same(literal, live)?)
+}
+
+/// A class's `None` is often filled in later, but a default's is not.
+fn contradicts_default<'py>(literal: &Bound<'py, PyAny>, live: &Bound<'py, PyAny>) -> PyResult<bool> {
+    Ok(literal.is_none() && is_plain(live)
+        || live.is_none() && is_plain(literal)
+        || contradicts(literal, live)?)
+}
+
+fn is_plain(value: &Bound<'_, PyAny>) -> bool {
+    value.is_exact_instance_of::<PyInt>()
+        || value.is_exact_instance_of::<PyBool>()
+        || value.is_exact_instance_of::<PyFloat>()
+        || value.is_exact_instance_of::<PyString>()
+        || value.is_exact_instance_of::<PyBytes>()
 }
 
 /// Whether `header` gives a parameter another literal default than the function has.
@@ -43,7 +51,7 @@ pub(super) fn has_other_defaults(function: &Bound<'_, PyFunction>, header: &str)
         };
         let Some(live) = live else { continue };
         match py.import("ast")?.call_method1("literal_eval", (written,)) {
-            Ok(literal) if contradicts(&literal, &live)? => return Ok(true),
+            Ok(literal) if contradicts_default(&literal, &live)? => return Ok(true),
             Ok(_) => {}
             Err(error) => drop(ordinary(py, error)?),
         }
