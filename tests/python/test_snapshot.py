@@ -425,3 +425,24 @@ def test_whatever_is_listed_can_be_ignored_by_that_name(load):
     listed = names(livescope.snapshot(module.f).opaque)
     assert listed == ["mutex", "Pool.lock", "GUARD"]
     assert livescope.snapshot(module.f, ignore=listed, strict=True).is_current()
+
+
+def test_an_alias_goes_by_what_it_stands_for(load):
+    module = load("""
+        import types
+        cfg, other = (types.SimpleNamespace(N=1, M=1, T={"k": 1}) for _ in range(2))
+        def f():
+            n = cfg.N
+            c = cfg
+            t = c.T
+            def g():
+                c = other
+                return c.M
+            return n, c.M, t["k"], g
+    """)
+    assert names(livescope.snapshot(module.f).dependencies) == ["c.M", "cfg.N", "t['k']"]
+    snapshot = livescope.snapshot(module.f, ignore=["cfg.M", "cfg.T['k']"])
+    module.cfg.M = module.cfg.T["k"] = 2
+    assert snapshot.is_current() and snapshot.changes() == []
+    module.cfg.N = module.other.M = 2
+    assert not snapshot.is_current() and names(snapshot.changes()) == ["c.M", "cfg.N"]

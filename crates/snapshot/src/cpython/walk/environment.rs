@@ -1,15 +1,15 @@
 //! The walk as the resolver's environment: values on entry, each step of the way recorded.
 
-use ahash::{AHashMap, AHashSet};
+use ahash::AHashMap;
 use livescope_activity::{Import, Origin, Read, Variable};
 use livescope_live_values::cpython::Analysis;
 use livescope_live_values::{Environment, Kind, Outcome, Reason};
-use livescope_qual_names::NameId;
 
 use livescope_syntax::{Constant, Symbol};
 use pyo3::prelude::*;
 
 use super::Walk;
+use super::aliases::Ignored;
 use super::lookup::Found;
 use super::reads::Frame;
 use crate::DependencyKind;
@@ -35,7 +35,7 @@ pub(super) struct Watching<'w, 'a, 'py> {
     pub walk: &'w mut Walk<'a, 'py>,
     pub analysis: &'w Analysis,
     pub frame: &'w Frame<'py>,
-    pub ignored: &'w AHashSet<NameId>,
+    pub ignored: &'w Ignored,
     pub imports: AHashMap<*const Import, Reached<'py>>,
 }
 
@@ -48,7 +48,7 @@ impl<'py> Watching<'_, '_, 'py> {
         base: &Reached<'py>,
         look: impl FnOnce(&mut Walk<'_, 'py>, &Bound<'py, PyAny>) -> PyResult<Found<'py>>,
     ) -> PyResult<Answer<'py>> {
-        let (Found::Value(object), false) = (&base.found, self.ignored.contains(&read.name)) else {
+        let (Found::Value(object), false) = (&base.found, self.ignored.has(read)) else {
             return Ok(Err(Reason::Local));
         };
         Ok(match look(self.walk, object)? {
@@ -63,7 +63,7 @@ impl<'py> Environment for Watching<'_, '_, 'py> {
     type Error = PyErr;
 
     fn outer(&mut self, read: &Read, variable: &Variable) -> PyResult<Outcome<Self::Value>> {
-        if self.ignored.contains(&read.name) {
+        if self.ignored.has(read) {
             return Ok(Outcome::new(Kind::Global, Err(Reason::Local)));
         }
         let name = self.analysis.identifier(self.walk.py, variable.name);
@@ -77,7 +77,7 @@ impl<'py> Environment for Watching<'_, '_, 'py> {
     fn parameter(&mut self, read: &Read, variable: &Variable) -> PyResult<Outcome<Self::Value>> {
         let name = &self.analysis.reads().symbols()[variable.name];
         let value = match &self.frame.first {
-            Some((Some(first), value)) if first == name && !self.ignored.contains(&read.name) => {
+            Some((Some(first), value)) if first == name && !self.ignored.has(read) => {
                 let root = Reached::root(Found::Value(value.clone()), DependencyKind::Parameter);
                 Ok(Reached { is_reassigned: read.reassigned, ..root })
             }

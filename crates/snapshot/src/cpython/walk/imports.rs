@@ -1,12 +1,13 @@
 //! Imports inside a function.
 
-use ahash::{AHashMap, AHashSet};
-use livescope_activity::{Import, Origin, Reads, Step, Usage};
+use ahash::AHashMap;
+use livescope_activity::{Import, Origin, ReadId, Reads, Step, Usage};
 use livescope_live_values::cpython::Analysis;
-use livescope_qual_names::{NameId, QualName};
+use livescope_qual_names::QualName;
 use pyo3::prelude::*;
 use pyo3::types::PyString;
 
+use super::aliases::Ignored;
 use super::environment::Reached;
 use super::lookup::Found;
 use super::reads::Frame;
@@ -39,8 +40,8 @@ fn failed<'py>() -> Found<'py> {
 /// What a function does with the variable that an import binds.
 #[derive(Clone, Copy, Default)]
 struct Uses {
-    /// Its name, if the resolver follows it to any read.
-    variable: Option<NameId>,
+    /// One of its reads, if the resolver follows it to any.
+    variable: Option<ReadId>,
     /// Whether it is used other than as `member(...)` or `module.member(...)`.
     is_more_than_called: bool,
 }
@@ -54,9 +55,9 @@ fn uses(reads: &Reads) -> Vec<Uses> {
         _ => None,
     };
     let mut uses = vec![Uses::default(); reads.imports().len()];
-    for (_, read) in reads.iter() {
+    for (id, read) in reads.iter() {
         if let Some((index, is_member)) = import_at(read.step) {
-            uses[index].variable = Some(read.name);
+            uses[index].variable = Some(id);
             uses[index].is_more_than_called |=
                 read.usage != if is_member { Usage::Called } else { Usage::Base };
         } else if let Some((index, _)) = read.step.base().and_then(|base| import_at(reads[base].step)) {
@@ -72,7 +73,7 @@ impl<'py> Walk<'_, 'py> {
         &mut self,
         analysis: &Analysis,
         frame: &Frame<'py>,
-        ignored: &AHashSet<NameId>,
+        ignored: &Ignored,
     ) -> PyResult<AHashMap<*const Import, Reached<'py>>> {
         let (reads, mut bound) = (analysis.reads(), AHashMap::new());
         for (import, uses) in reads.imports().iter().zip(uses(reads)) {
@@ -84,7 +85,7 @@ impl<'py> Walk<'_, 'py> {
                 .chain(import.member.map(|member| &reads.symbols()[member]));
             let name = words.next().map(|root| words.fold(QualName::symbol(root), QualName::attribute));
             let Some(name) = name.filter(|name| {
-                uses.variable.map_or(!self.is_ignored(name), |variable| !ignored.contains(&variable))
+                uses.variable.map_or(!self.is_ignored(name), |variable| !ignored.has(&reads[variable]))
             }) else {
                 continue;
             };

@@ -3,6 +3,7 @@
 //! Each node is a [`Task`] that waits on a list, so nothing recurses. Running a task writes the node's
 //! label to `out`, and gives the node an edge for each further task that it names.
 
+mod aliases;
 mod annotations;
 mod buffer;
 mod class;

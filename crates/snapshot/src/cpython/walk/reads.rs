@@ -9,6 +9,7 @@ use livescope_qual_names::QualName;
 use pyo3::prelude::*;
 use pyo3::types::{PyCFunction, PyDict, PySuper};
 
+use super::aliases::Meanings;
 use super::environment::{Reached, Watching};
 use super::lookup::Found;
 use super::{Object, Task, Walk};
@@ -31,8 +32,8 @@ pub(super) struct Frame<'py> {
 impl<'py> Walk<'_, 'py> {
     pub(super) fn reads(&mut self, analysis: &Analysis, frame: &Frame<'py>) -> PyResult<()> {
         let reads = analysis.reads();
-        let ignored: AHashSet<_> =
-            self.options.ignore.iter().filter_map(|name| reads.names().find(name, reads.symbols())).collect();
+        let meanings = Meanings::of(reads);
+        let ignored = meanings.ignored(&self.options.ignore);
         let imports = self.imports(analysis, frame, &ignored)?;
         let outcomes =
             resolve(reads, &mut Watching { walk: self, analysis, frame, ignored: &ignored, imports })?;
@@ -40,15 +41,13 @@ impl<'py> Walk<'_, 'py> {
 
         // Where a longer name has no value of its own, it is worked out from the whole of its base.
         let mut is_whole = Table::filled(false, reads.iter().len());
-        for (_, read) in
-            reads.iter().filter(|&(id, read)| reached(id).is_none() && !ignored.contains(&read.name))
-        {
+        for (_, read) in reads.iter().filter(|&(id, read)| reached(id).is_none() && !ignored.has(read)) {
             read.step.base().into_iter().for_each(|base| is_whole[base] = true);
         }
         let sees_frame = reads.iter().filter_map(|(id, _)| reached(id)).any(|it| sees_frame(&it.found));
 
         let mut counted = AHashSet::new();
-        for (id, read) in reads.iter().filter(|(_, read)| !ignored.contains(&read.name)) {
+        for (id, read) in reads.iter().filter(|(_, read)| !ignored.has(read)) {
             if let Step::Variable(variable) = read.step
                 && let variable = &reads[variable]
                 && variable.in_class_body
@@ -74,8 +73,8 @@ impl<'py> Walk<'_, 'py> {
                 _ => true,
             };
             let address = if let Found::Value(value) = found { Address::of(value) } else { Address::NONE };
-            if counts && counted.insert((read.name, address, false)) {
-                self.depend_on_found(&reads.qual_name(id), *kind, found, frame)?;
+            if counts && counted.insert((meanings.listed(id), address, false)) {
+                self.depend_on_found(&meanings.qual_name(meanings.listed(id)), *kind, found, frame)?;
             }
         }
 
