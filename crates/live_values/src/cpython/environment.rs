@@ -18,7 +18,7 @@ use crate::{Environment, Found, Kind, Outcome, Reason};
 type Object<'py> = Bound<'py, PyAny>;
 
 /// The [`Environment`] of a live function: its closure, globals and builtins, and what the caller gave.
-pub struct FunctionEnvironment<'a, 'py> {
+pub(super) struct FunctionEnvironment<'a, 'py> {
     function: &'a Bound<'py, PyFunction>,
     analysis: &'a Analysis,
     frame: Frame<'py>,

@@ -14,7 +14,8 @@ mod resolution;
 
 pub use analysis::Analysis;
 pub use context::Context;
-pub use environment::{FunctionEnvironment, is_descriptor};
+use environment::FunctionEnvironment;
+pub use environment::is_descriptor;
 pub use imports::{absolute_name, import};
 pub use options::Options;
 pub use reference::{Reference, fully_qualified_name};
