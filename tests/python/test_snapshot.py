@@ -189,6 +189,35 @@ def test_what_cannot_be_seen_is_listed(load, expression):
             take(module.f, strict=True)
 
 
+@pytest.mark.parametrize(
+    ("body", "name"),
+    [
+        ("import importlib; importlib.import_module('os')", "importlib.import_module"),
+        ("import importlib; importlib.__import__('os')", "importlib.__import__"),
+        ("from importlib import import_module; import_module('os')", "import_module"),
+        ("import builtins; builtins.eval('1')", "builtins.eval"),
+        ("cls.__subclasses__()", "f"),
+    ],
+)
+def test_what_reaches_unnamed_things_is_opaque(load, body, name):
+    assert names(livescope.snapshot(load(f"def f(cls): {body}").f).opaque) == [name]
+
+
+@pytest.mark.parametrize(
+    ("statement", "opaque"), [("import os", ["f"]), ("from os import path", ["f"]), ("from os import sep", [])]
+)
+def test_a_library_imported_without_source_is_opaque(load, statement, opaque):
+    assert names(livescope.snapshot(load(f"exec('def f(): {statement}')").f).opaque) == opaque
+
+
+def test_a_failed_import_is_unwatched(load):
+    f = load("def f():\n import written_later").f
+    snapshot = livescope.snapshot(f)
+    assert names(snapshot.unwatched) == ["f"]
+    load("", name="written_later")
+    assert livescope.fingerprint(f) != snapshot.fingerprint
+
+
 def test_no_property_or_hook_runs(load):
     module = load("""
         RAN = []

@@ -263,6 +263,51 @@ NOTICED = {
         "def f():\n import nowhere\n return nowhere.N",
         "import sys, other; patch.setitem(sys.modules, 'nowhere', other)",
     ),
+    "library imported twice": (
+        "def f():\n import os\n import os.path\n return os.environ['SAMPLE']",
+        "patch.setenv('SAMPLE', 'b')",
+    ),
+    "optional library": (
+        "def f():\n try: import os\n except ImportError: os = None\n return os.environ['SAMPLE']",
+        "patch.setenv('SAMPLE', 'b')",
+    ),
+    "one of two libraries": (
+        "def f(x=0):\n if x: import json as m\n else: import string as m\n return m.digits",
+        "patch.setattr('string.digits', '1')",
+    ),
+    "library imported into a global": (
+        "def f():\n global m\n import string as m\n x = m.digits\n del m\n return x",
+        "patch.setattr('string.digits', '1')",
+    ),
+    "one of two submodules": (
+        "def f():\n try: from json import decoder\n except ImportError: decoder = 0\n return decoder.NaN",
+        "patch.setattr('json.decoder.NaN', 1)",
+    ),
+    "mock in an inner import": (
+        "from unittest import mock\ndef f():\n import colorsys\n return colorsys.rgb_to_yiq(0, 0, 0)",
+        "patch.setattr('colorsys.rgb_to_yiq', mock.Mock(return_value=1))",
+    ),
+    "relative import without a package": (
+        "__name__, __package__, __spec__ = 'other.inner', None, None\ndef f():\n from . import N\n return N",
+        "import other; other.N = 2",
+    ),
+    **{
+        f"attribute of a {wrapper}": (
+            f"from contextlib import *\nfrom functools import *\ng = {wrapper}(lambda: 1)\ng.n = 1\n"
+            "def f(): return getattr(g, 'n')",
+            "g.n = 2",
+        )
+        for wrapper in ["partial", "lru_cache", "contextmanager", "singledispatch", "staticmethod"]
+    },
+    "variance": (
+        "import typing\nT = typing.TypeVar('T')\ndef f(): return T",
+        "T = typing.TypeVar('T', covariant=True)",
+    ),
+    "class of a private name": (
+        "class A:\n def m(x): return x.__n\nclass B:\n def m(x): return x.__n\n"
+        "class T: _A__n, _B__n = 1, 2\ng = A.m\ndef f(): return g(T)",
+        "g = B.m",
+    ),
     "module that escapes": ("import other\ndef f(): return getattr(other, 'N')", "other.N = 2"),
     "module's hook": (
         "import other\nother.__getattr__ = lambda name: other.N\ndef f(): return other.M",
@@ -437,6 +482,13 @@ def test_module_names_positions_and_addresses_do_not_count(program, case):
     text, _ = NOTICED.get(case) or DECLARED[case]
     first, second = program(text), program("# A comment.\n\n" + text)
     assert livescope.diff(livescope.snapshot(first.f), livescope.snapshot(second.f)) == []
+
+
+def test_postponed_annotations_count(load):
+    text = "def f():\n def g(x: int): pass\n return g.__annotations__\n"
+    plain, postponed = load(text).f, load("from __future__ import annotations\n" + text).f
+    assert plain() != postponed()
+    assert livescope.fingerprint(plain) != livescope.fingerprint(postponed)
 
 
 def test_a_function_without_source_ignores_its_docstring_and_lines(load):

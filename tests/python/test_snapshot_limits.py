@@ -208,6 +208,29 @@ def test_nothing_is_left_behind(load):
     assert after[0] - blocks < 250 and after[1] == references and transform.cache_info().currsize == 0
 
 
+CALLING_IN_AGAIN = {
+    "transform": "again = livescope.cached(lambda _: again(lambda: 1))",
+    "hasher": "again = lambda _: livescope.fingerprint(lambda x=1j: 1, hashers={complex: again})",
+    "layers": "again = id\nfor _ in range(20_000): again = livescope.cached(again)",
+}
+
+
+@pytest.mark.parametrize("case", CALLING_IN_AGAIN)
+def test_recursion_ends_before_the_stack_does(tmp_path, case):
+    text = """
+        def main():
+            global again
+            try:
+                again(lambda: 1)
+            except RecursionError:
+                print("refused")
+            del again
+        threading.stack_size(256 * 1024)
+        threading.Thread(target=main).start()
+    """
+    assert run(tmp_path, CALLING_IN_AGAIN[case] + textwrap.dedent(text)) == ["refused"]
+
+
 def test_a_chain_of_results_is_freed_on_a_small_stack(tmp_path):
     text = """
         def main():

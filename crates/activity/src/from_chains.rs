@@ -48,7 +48,13 @@ impl ReadsBuilder {
     /// Adds `import module`, or with a member, `from module import member`.
     pub fn import(&mut self, module: &str, level: u32, member: Option<&str>) {
         let member = member.map(|member| self.reads.symbols.intern(member));
-        self.reads.imports.push(Import { module: module.into(), level, member, binds_top_package: false });
+        self.reads.imports.push(Import {
+            module: module.into(),
+            level,
+            member,
+            binds_top_package: false,
+            variable: None,
+        });
     }
 
     /// The finished table.

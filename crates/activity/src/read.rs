@@ -128,6 +128,8 @@ pub struct Import {
     pub member: Option<Symbol>,
     /// `import a.b` binds `a`, where `import a.b as c` binds `a.b`.
     pub binds_top_package: bool,
+    /// The variable that it binds, mangled; `None` for an import that came from bytecode.
+    pub variable: Option<Symbol>,
 }
 
 impl Step {

@@ -44,6 +44,11 @@ pub trait Environment {
         Ok(Err(Reason::RunsCode))
     }
 
+    /// A value to take for the variable, whatever binds it.
+    fn assumed(&mut self, _read: &Read, _variable: &Variable) -> Option<Self::Value> {
+        None
+    }
+
     /// Whether `value` is a class.
     fn is_class(&self, _value: &Self::Value) -> bool {
         false

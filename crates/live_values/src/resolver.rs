@@ -62,6 +62,9 @@ impl<E: Environment> Resolver<'_, E> {
 
     fn variable(&mut self, read: &Read, variable: &Variable) -> Result<Outcome<E::Value>, E::Error> {
         let local = |value| Outcome::new(Kind::Local, value);
+        if let Some(value) = self.environment.assumed(read, variable) {
+            return Ok(local(Ok(value)));
+        }
         Ok(match variable.origin {
             Origin::Outer | Origin::Global => self.environment.outer(read, variable)?,
             Origin::Parameter => self.environment.parameter(read, variable)?,

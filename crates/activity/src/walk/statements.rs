@@ -133,12 +133,15 @@ impl<'a> Walker<'a> {
 
     fn import(&mut self, alias: &ast::Alias<NodeId>, from: Option<&ast::StmtImportFrom<NodeId>>) {
         let mangled = |name: &str| self.private.mangle(name).unwrap_or_else(|| name.to_owned());
+        let bound = alias.asname.as_deref().or_else(|| alias.name.split('.').next()).unwrap_or_default();
+        let variable = Some(self.found.symbols.intern(&mangled(bound)));
         let import = match from {
             None => Import {
                 module: mangled(&alias.name),
                 level: 0,
                 member: None,
                 binds_top_package: alias.asname.is_none(),
+                variable,
             },
             Some(_) if alias.name.as_str() == "*" => return,
             Some(from) => Import {
@@ -146,11 +149,11 @@ impl<'a> Walker<'a> {
                 level: from.level.map_or(0, |level| level.to_u32()),
                 member: Some(self.found.symbols.intern(&mangled(&alias.name))),
                 binds_top_package: false,
+                variable,
             },
         };
         let source = Source::Import(self.found.imports.len() as u32);
         self.found.imports.push(import);
-        let bound = alias.asname.as_deref().or_else(|| alias.name.split('.').next()).unwrap_or_default();
         self.identifier(alias.range, bound, Mode::Store, source);
     }
 }

@@ -70,6 +70,11 @@ impl Analysis {
         self.source.as_ref().ok().map(|source| &source.tree)
     }
 
+    /// The class whose name is put in front of the tree's private names, if it has any.
+    pub fn private_class(&self) -> Option<&str> {
+        self.source.as_ref().ok()?.private_class.as_deref()
+    }
+
     /// Every access in the tree. Few callers need more than the reads, so this is not kept.
     pub fn activity(&self) -> Option<Activity> {
         self.source.as_ref().ok().map(Source::activity)

@@ -82,6 +82,8 @@ pub(super) fn refuse_blind_spots(py: Python<'_>, manifest: &Manifest) -> PyResul
         return Ok(());
     }
     let name = &manifest.target.name;
-    let message = format!("the snapshot of {name} is incomplete; use ignore= or hashers= for:{lines}");
+    let message = format!(
+        "the snapshot of {name} is incomplete; ignore= leaves a name out, and hashers= stands in for what cannot be seen:{lines}"
+    );
     Err(Exception::OpaqueDependency.new_err(py, message))
 }

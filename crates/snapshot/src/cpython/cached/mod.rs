@@ -17,6 +17,7 @@ use pyo3::types::{IntoPyDict, PyDict, PyFunction, PyTuple};
 use pyo3::{PyTraverseError, PyVisit};
 
 use super::Options;
+use super::guard::Guard;
 use super::snapshot::refuse_blind_spots;
 use super::walk::{Purpose, Walk};
 use arguments::Call;
@@ -65,18 +66,24 @@ impl Cached {
         Ok(cached)
     }
 
+    /// Out of line, so that the walk is off the stack while a recursive transform runs.
+    #[inline(never)]
+    fn guard_for(&self, call: &Call<'_, '_>) -> PyResult<Guard> {
+        let purpose = if self.options.strict { Purpose::Both } else { Purpose::Guard };
+        let walk =
+            Walk::of(call.target, &self.options, purpose, !call.target.is_instance_of::<PyFunction>())?;
+        if self.options.strict {
+            refuse_blind_spots(call.target.py(), &walk.manifest())?;
+        }
+        Ok(walk.into_guard(&[call.key.function, call.key.receiver]))
+    }
+
     #[cold]
     fn miss<'py>(&self, call: &Call<'_, 'py>) -> PyResult<Bound<'py, PyAny>> {
         let py = call.target.py();
-        let is_function = call.target.is_instance_of::<PyFunction>();
         loop {
             // The walk may import, so it comes before any thread is made to wait for this one.
-            let purpose = if self.options.strict { Purpose::Both } else { Purpose::Guard };
-            let walk = Walk::of(call.target, &self.options, purpose, !is_function)?;
-            if self.options.strict {
-                refuse_blind_spots(py, &walk.manifest())?;
-            }
-            let guard = walk.into_guard(&[call.key.function, call.key.receiver]);
+            let guard = self.guard_for(call)?;
             let turn = take_turn(py, call.key.within(Arc::as_ptr(&self.table).addr()))?;
             if let Some(result) = self.table.find(call)? {
                 return Ok(result);

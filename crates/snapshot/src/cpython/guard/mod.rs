@@ -58,6 +58,8 @@ impl Guard {
         held.len() == self.weak.len() && unsafe { self.run(py, |found| held.push(found.clone())) }
     }
 
+    /// # Safety
+    /// What the guard does not own must be alive, and `hold` must keep what it is given if the guard is loose.
     #[inline]
     unsafe fn run<'py>(&self, py: Python<'py>, mut hold: impl FnMut(&Bound<'py, PyAny>)) -> bool {
         // SAFETY: see the type's comment.

@@ -1,6 +1,7 @@
 //! The digest of one function's own code.
 
 use livescope_cache::cpython::WeakMap;
+use livescope_cache::intern;
 use livescope_syntax::Tree;
 use pyo3::prelude::*;
 use pyo3::types::{PyCode, PyFrozenSet, PyString, PyTuple};
@@ -12,7 +13,15 @@ use crate::digest::Encoder;
 /// It depends on where the function was defined, not on what it does.
 const CO_NESTED: u32 = 0x10;
 
-pub(super) fn tree_digest(code: &Bound<'_, PyAny>, tree: &Tree) -> PyResult<Digest> {
+/// Set by `from __future__ import annotations`.
+const CO_FUTURE_ANNOTATIONS: u32 = 0x100_0000;
+
+/// The tree, and what outside it decides how it is compiled.
+pub(super) fn tree_digest(
+    code: &Bound<'_, PyAny>,
+    tree: &Tree,
+    private_class: Option<&str>,
+) -> PyResult<Digest> {
     static DIGESTS: WeakMap<Digest> = WeakMap::new();
     DIGESTS.get(code).map_or_else(
         || {
@@ -20,6 +29,12 @@ pub(super) fn tree_digest(code: &Bound<'_, PyAny>, tree: &Tree) -> PyResult<Dige
             tree.write_canonical(&mut |bytes| text.extend_from_slice(bytes));
             let mut out = Encoder::default();
             out.field(b'Y', &text);
+            if let Some(class) = private_class {
+                out.text(class);
+            }
+            if code.getattr(intern!(code.py(), "co_flags"))?.extract::<u32>()? & CO_FUTURE_ANNOTATIONS != 0 {
+                out.number(CO_FUTURE_ANNOTATIONS as usize);
+            }
             DIGESTS.insert(code, out.finish())
         },
         Ok,

@@ -1,6 +1,5 @@
 //! The walk as the resolver's environment: values on entry, each step of the way recorded.
 
-use ahash::AHashMap;
 use livescope_activity::{Import, Origin, Read, Variable};
 use livescope_live_values::cpython::Analysis;
 use livescope_live_values::{Environment, Kind, Outcome, Reason};
@@ -10,6 +9,7 @@ use pyo3::prelude::*;
 
 use super::Walk;
 use super::aliases::Ignored;
+use super::imports::Imported;
 use super::lookup::Found;
 use super::reads::Frame;
 use crate::DependencyKind;
@@ -36,7 +36,9 @@ pub(super) struct Watching<'w, 'a, 'py> {
     pub analysis: &'w Analysis,
     pub frame: &'w Frame<'py>,
     pub ignored: &'w Ignored,
-    pub imports: AHashMap<*const Import, Reached<'py>>,
+    pub imports: &'w Imported<'py>,
+    /// Which of its imports to take for a variable that has several bindings.
+    pub choice: Option<usize>,
 }
 
 type Answer<'py> = Result<Reached<'py>, Reason>;
@@ -103,7 +105,12 @@ impl<'py> Environment for Watching<'_, '_, 'py> {
     }
 
     fn import(&mut self, import: &Import) -> PyResult<Answer<'py>> {
-        Ok(self.imports.get(&std::ptr::from_ref(import)).cloned().ok_or(Reason::RunsCode))
+        Ok(self.imports.followed.get(&std::ptr::from_ref(import)).cloned().ok_or(Reason::RunsCode))
+    }
+
+    fn assumed(&mut self, read: &Read, variable: &Variable) -> Option<Self::Value> {
+        let choice = self.choice.filter(|_| !self.ignored.has(read))?;
+        self.imports.possible.get(&variable.name)?.get(choice).cloned()
     }
 
     fn wants_entry_values(&self) -> bool {

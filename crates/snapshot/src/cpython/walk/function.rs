@@ -40,8 +40,7 @@ impl<'py> Walk<'_, 'py> {
         let name = self.fields(function)?.name;
         self.put_optional(name)?;
         self.link(Task::Code(function.clone(), None));
-        let entries = self.own_attributes(function, Bookkeeping::Wrapper);
-        self.put_entries(&entries)
+        self.function_attributes(function)
     }
 
     /// Writes a function whose globals are a library's. False if the library generated it from text.
@@ -50,9 +49,6 @@ impl<'py> Walk<'_, 'py> {
         let code = function.getattr(intern!(py, "__code__"))?;
         let definition = stored_text(&code, "co_qualname").unwrap_or_default();
         if let Some((release, name)) = self.libraries.export(function, None) {
-            if name == "importlib.import_module" {
-                self.opaque("import_module()");
-            }
             self.field(function, "__code__");
             self.named(&release, &name);
             self.out.text(&definition);
@@ -73,7 +69,11 @@ impl<'py> Walk<'_, 'py> {
         // Its cells hold a cache of the dispatch.
         if name == "functools.singledispatch.<locals>.wrapper" {
             let registry = self.field(function, "registry");
-            return self.put_optional(registry).map(|()| true);
+            self.put_optional(registry)?;
+            for made_with_it in ["register", "dispatch", "registry", "_clear_cache"] {
+                self.ignore_attribute(function, made_with_it);
+            }
+            return self.function_attributes(function).map(|()| true);
         }
         self.put_optional(fields.defaults)?;
         self.put_optional(fields.keyword_defaults)?;
@@ -81,8 +81,12 @@ impl<'py> Walk<'_, 'py> {
             let value = self.seen.one(function, Probe::Cell(index));
             self.put_optional(value)?;
         }
-        let wrapped = self.field(function, "__wrapped__");
-        self.put_optional(wrapped).map(|()| true)
+        self.function_attributes(function).map(|()| true)
+    }
+
+    fn function_attributes(&mut self, function: &Bound<'py, PyFunction>) -> PyResult<()> {
+        let entries = self.own_attributes(function, Bookkeeping::Wrapper);
+        self.put_entries(&entries)
     }
 
     fn fields(&mut self, function: &Bound<'py, PyFunction>) -> PyResult<Fields<'py>> {
@@ -124,7 +128,7 @@ impl<'py> Walk<'_, 'py> {
         if !self.here.is_hidden {
             self.out.field(b'C', &[]);
             self.out.digest(match analysis.tree() {
-                Some(tree) => code::tree_digest(&fields.code, tree)?,
+                Some(tree) => code::tree_digest(&fields.code, tree, analysis.private_class())?,
                 None => code::bytecode_digest(&fields.code)?,
             });
         }

@@ -1,9 +1,10 @@
 //! Imports inside a function.
 
-use ahash::AHashMap;
+use ahash::{AHashMap, AHashSet};
 use livescope_activity::{Import, Origin, ReadId, Reads, Step, Usage};
-use livescope_live_values::cpython::Analysis;
+use livescope_live_values::cpython::{Analysis, absolute_name};
 use livescope_qual_names::QualName;
+use livescope_syntax::Symbol;
 use pyo3::prelude::*;
 use pyo3::types::PyString;
 
@@ -13,70 +14,70 @@ use super::lookup::Found;
 use super::reads::Frame;
 use super::{Object, Walk};
 use crate::DependencyKind;
-use crate::cpython::classes::{stored_text, text};
 use crate::cpython::unless_raised;
 
-/// The module's full name; `None` if a relative import leads out of the package.
-fn absolute_name(import: &Import, frame: &Frame<'_>) -> Option<String> {
-    if import.level == 0 {
-        return Some(import.module.clone());
-    }
-    let entry = |name| frame.globals.get_item(name).ok().flatten();
-    let mut package = entry("__package__").as_ref().and_then(text).or_else(|| {
-        let name = stored_text(&entry("__spec__")?, "name")?;
-        Some(if entry("__path__").is_some() { name } else { name.rsplit_once('.')?.0.to_owned() })
-    })?;
-    for _ in 1..import.level {
-        package.truncate(package.rfind('.')?);
-    }
-    (!package.is_empty())
-        .then(|| if import.module.is_empty() { package } else { format!("{package}.{}", import.module) })
+/// What a function's imports bind.
+#[derive(Default)]
+pub(super) struct Imported<'py> {
+    /// Those that are their variable's one binding.
+    pub followed: AHashMap<*const Import, Reached<'py>>,
+    /// The libraries that each other variable may hold, as after `try: import lib` and `except: lib = None`.
+    pub possible: AHashMap<Symbol, Vec<Reached<'py>>>,
 }
 
 fn failed<'py>() -> Found<'py> {
     Found::Note("failed import".into())
 }
 
-/// What a function does with the variable that an import binds.
-#[derive(Clone, Copy, Default)]
+/// What a function does with a variable.
+#[derive(Clone, Copy)]
 struct Uses {
-    /// One of its reads, if the resolver follows it to any.
-    variable: Option<ReadId>,
-    /// Whether it is used other than as `member(...)` or `module.member(...)`.
+    /// One of its reads.
+    read: ReadId,
+    /// Whether it is used other than as `variable(...)`.
     is_more_than_called: bool,
+    /// Whether it is used other than as `variable.member(...)`.
+    is_more_than_a_namespace: bool,
 }
 
-fn uses(reads: &Reads) -> Vec<Uses> {
-    let import_at = |step| match step {
-        Step::Variable(variable) => match reads[variable].origin {
-            Origin::Import(index) => Some((index, reads.imports()[index].member.is_some())),
-            _ => None,
-        },
-        _ => None,
-    };
-    let mut uses = vec![Uses::default(); reads.imports().len()];
+/// A variable that has one binding is known by that import, and any other by its name.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+enum Binding {
+    Import(usize),
+    Named(Symbol),
+}
+
+fn uses(reads: &Reads) -> AHashMap<Binding, Uses> {
+    let mut all = AHashMap::new();
     for (id, read) in reads.iter() {
-        if let Some((index, is_member)) = import_at(read.step) {
-            uses[index].variable = Some(id);
-            uses[index].is_more_than_called |=
-                read.usage != if is_member { Usage::Called } else { Usage::Base };
-        } else if let Some((index, _)) = read.step.base().and_then(|base| import_at(reads[base].step)) {
-            uses[index].is_more_than_called |= read.usage != Usage::Called;
-        }
+        let root = read.step.base().unwrap_or(id);
+        let Step::Variable(variable) = reads[root].step else { continue };
+        let binding = match reads[variable].origin {
+            Origin::Import(index) => Binding::Import(index),
+            _ => Binding::Named(reads[variable].name),
+        };
+        let unused = Uses { read: root, is_more_than_called: false, is_more_than_a_namespace: false };
+        let uses = all.entry(binding).or_insert(unused);
+        uses.is_more_than_called |= root != id || read.usage != Usage::Called;
+        uses.is_more_than_a_namespace |= read.usage != if root == id { Usage::Base } else { Usage::Called };
     }
-    uses
+    all
 }
 
 impl<'py> Walk<'_, 'py> {
-    /// What each import that the resolver follows binds. The others count whole.
+    /// An import that the resolver does not follow counts whole.
     pub(super) fn imports(
         &mut self,
         analysis: &Analysis,
         frame: &Frame<'py>,
         ignored: &Ignored,
-    ) -> PyResult<AHashMap<*const Import, Reached<'py>>> {
-        let (reads, mut bound) = (analysis.reads(), AHashMap::new());
-        for (import, uses) in reads.imports().iter().zip(uses(reads)) {
+    ) -> PyResult<Imported<'py>> {
+        let (reads, mut bound) = (analysis.reads(), Imported::default());
+        let uses = if reads.imports().is_empty() { AHashMap::new() } else { uses(reads) };
+        let mut met = AHashSet::new();
+        for (index, import) in reads.imports().iter().enumerate() {
+            let followed = uses.get(&Binding::Import(index));
+            let uses = followed.or_else(|| uses.get(&Binding::Named(import.variable?)));
             let member = import.member.map(|member| analysis.identifier(self.py, member));
             let mut words = import
                 .module
@@ -84,40 +85,54 @@ impl<'py> Walk<'_, 'py> {
                 .filter(|_| member.is_none())
                 .chain(import.member.map(|member| &reads.symbols()[member]));
             let name = words.next().map(|root| words.fold(QualName::symbol(root), QualName::attribute));
-            let Some(name) = name.filter(|name| {
-                uses.variable.map_or(!self.is_ignored(name), |variable| !ignored.has(&reads[variable]))
-            }) else {
+            let Some(name) = name
+                .filter(|name| uses.map_or(!self.is_ignored(name), |uses| !ignored.has(&reads[uses.read])))
+            else {
                 continue;
             };
-            let module = absolute_name(import, frame);
-            let release =
+            let module = absolute_name(import, &frame.globals)?;
+            let library =
                 module.as_ref().map(|module| self.libraries.of_importable(module)).transpose()?.flatten();
             // A library is loaded only if data may be read from it: what is merely called counts by name.
-            let needs_no_load =
-                if uses.variable.is_some() { !uses.is_more_than_called } else { member.is_none() };
-            let release = release.filter(|_| needs_no_load);
+            let needs_no_load = match member {
+                Some(_) => followed.is_some_and(|uses| !uses.is_more_than_called),
+                None => uses.is_none_or(|uses| !uses.is_more_than_a_namespace),
+            };
+            let release = library.clone().filter(|_| needs_no_load);
             let found = match &module {
                 Some(module) if release.is_some() || self.load(module, member)? => {
                     self.imported(module, import.binds_top_package, member)?
                 }
                 Some(module) => {
                     self.loaded(module);
+                    self.unwatched(format!("whether {module} can be imported later"));
                     failed()
                 }
                 None => failed(),
             };
             let whole = match &release {
                 Some(release) => Some(Found::Note(release.to_string())),
-                None => Some(found.clone()).filter(|_| uses.variable.is_none()),
+                None => Some(found.clone()).filter(|_| followed.is_none()),
             };
             whole
                 .map(|whole| self.depend_on_found(&name, DependencyKind::Import, &whole, frame))
                 .transpose()?;
+            let is_module =
+                member.is_none() || matches!(&found, Found::Value(it) if it.is_instance_of::<PyModule>());
+            if import.variable.is_none() && library.is_some() && is_module {
+                self.opaque(format!("what code without source reads from {name}"));
+            }
             let reached = Reached {
                 is_library_call: release.is_some(),
                 ..Reached::root(found, DependencyKind::Import)
             };
-            bound.insert(std::ptr::from_ref(import), reached);
+            if followed.is_some() {
+                bound.followed.insert(std::ptr::from_ref(import), reached);
+            } else if let Some(variable) = import.variable.filter(|_| library.is_some() && uses.is_some())
+                && met.insert((variable, name, module))
+            {
+                bound.possible.entry(variable).or_default().push(reached);
+            }
         }
         Ok(bound)
     }

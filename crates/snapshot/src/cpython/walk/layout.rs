@@ -29,6 +29,8 @@ pub(super) enum Core {
     Deque,
     /// It is these attributes, and no more.
     Fields(&'static [&'static str]),
+    /// It is these attributes, and any that its user has put on it, as on a function.
+    Wrapper(&'static [&'static str]),
     /// It shows the one mapping that it refers to.
     MappingView,
     /// It never changes, and is what it pickles as.
@@ -71,21 +73,27 @@ fn known_core(module: &str, name: &str) -> Option<Core> {
         ("types", "SimpleNamespace") => Core::Nothing,
         ("builtins", "mappingproxy" | "dict_keys" | "dict_values" | "dict_items") => Core::MappingView,
         ("builtins", "method") => Core::Fields(&["__func__", "__self__"]),
-        ("builtins", "staticmethod" | "classmethod") => Core::Fields(&["__func__"]),
+        ("builtins", "staticmethod" | "classmethod") => Core::Wrapper(&["__func__"]),
         ("builtins", "property") => Core::Fields(&["fget", "fset", "fdel"]),
         ("builtins", "cell") => Core::Fields(&["cell_contents"]),
         ("builtins", "slice") => Core::Fields(&["start", "stop", "step"]),
         ("builtins", "super") => Core::Fields(&["__thisclass__", "__self__"]),
-        ("functools", "partial") => Core::Fields(&["func", "args", "keywords"]),
-        ("functools", "_lru_cache_wrapper") => Core::Fields(&["__wrapped__", "cache_parameters"]),
+        ("functools", "partial") => Core::Wrapper(&["func", "args", "keywords"]),
+        ("functools", "_lru_cache_wrapper") => Core::Wrapper(&[]),
         ("functools", "cached_property") => Core::Fields(&["func", "attrname"]),
         ("functools", "singledispatchmethod") => Core::Fields(&["dispatcher"]),
         ("types", "GenericAlias") => Core::Fields(&["__origin__", "__args__", "__unpacked__"]),
         ("types", "UnionType") | ("typing", "Union") => Core::Fields(&["__args__"]),
         ("typing" | "annotationlib", "ForwardRef") => Core::Fields(&["__forward_arg__", "__arg__"]),
-        ("typing", "TypeVar" | "ParamSpec" | "TypeVarTuple") => {
-            Core::Fields(&["__name__", "__bound__", "__constraints__", "__default__"])
-        }
+        ("typing", "TypeVar" | "ParamSpec" | "TypeVarTuple") => Core::Fields(&[
+            "__name__",
+            "__bound__",
+            "__constraints__",
+            "__default__",
+            "__covariant__",
+            "__contravariant__",
+            "__infer_variance__",
+        ]),
         ("typing", "TypeAliasType") => Core::Fields(&["__name__", "__value__"]),
         ("typing", "NewType") => Core::Fields(&["__name__", "__supertype__"]),
         ("typing", "_BaseGenericAlias" | "_SpecialForm" | "ParamSpecArgs" | "ParamSpecKwargs")
@@ -172,7 +180,7 @@ impl<'py> Walk<'_, 'py> {
         };
         let bookkeeping = match core {
             _ if is_enum => Bookkeeping::EnumMember,
-            Core::Fields(_) => Bookkeeping::Wrapper,
+            Core::Fields(_) | Core::Wrapper(_) => Bookkeeping::Wrapper,
             _ => Bookkeeping::Instance,
         };
         let is_library = self.libraries.of_class(class).is_some();

@@ -29,7 +29,7 @@ impl<'py> Walk<'_, 'py> {
             }
             Core::Foreign => self.foreign(object, &layout),
             _ if is_handle => self.foreign(object, &layout),
-            Core::Fields(_) => self.held(object, &layout),
+            Core::Fields(_) | Core::Wrapper(_) => self.held(object, &layout),
             _ if layout.pickling == Pickling::Inherited || self.here.is_hidden => self.held(object, &layout),
             _ => {
                 self.watch(Task::State(object.clone()));
@@ -93,11 +93,12 @@ impl<'py> Walk<'_, 'py> {
             }
             Core::Fields(names) => {
                 names.iter().try_for_each(|name| self.put_field(object, name))?;
-                // The dictionary of a property or a `functools` wrapper holds copies and caches.
+                // The dictionary of such an object holds copies and caches.
                 if layout.is_exact {
                     return Ok(());
                 }
             }
+            Core::Wrapper(names) => names.iter().try_for_each(|name| self.put_field(object, name))?,
             Core::MappingView => {
                 let referents = self.py.import("gc")?.call_method1("get_referents", (object,))?;
                 self.put_all(&referents.extract::<Vec<_>>()?)?;

@@ -48,6 +48,9 @@ impl<'py> Walk<'_, 'py> {
         if scalar::is_scalar(value) {
             return if self.here.is_hidden { Ok(()) } else { scalar::write(value, &mut self.out) };
         }
+        if let Some(name) = self.reaches_by_name(value) {
+            self.opaque(format!("{name}()"));
+        }
         if let Ok(function) = value.cast::<PyFunction>() {
             return self.function(function);
         }
@@ -80,13 +83,22 @@ impl<'py> Walk<'_, 'py> {
         if self.wrapper(value)? { Ok(()) } else { self.content(value) }
     }
 
+    /// The function's name, if it is a standard one that reaches whatever a string names.
+    pub(super) fn reaches_by_name(&self, value: &Object<'py>) -> Option<String> {
+        (value.is_instance_of::<PyFunction>() || value.is_instance_of::<PyCFunction>()).then_some(())?;
+        let name = stored_text(value, "__name__")?;
+        let modules: &[&str] = match &*name {
+            "eval" | "exec" | "globals" => &["builtins"],
+            "__import__" => &["builtins", "_frozen_importlib", "importlib._bootstrap"],
+            "import_module" => &["importlib"],
+            _ => return None,
+        };
+        modules.contains(&&*stored_text(value, "__module__")?).then_some(name)
+    }
+
     fn builtin(&mut self, builtin: &Bound<'py, PyCFunction>) -> PyResult<()> {
         let name = stored_text(builtin, "__name__").unwrap_or_default();
         let module = stored_text(builtin, "__module__").unwrap_or_default();
-        // These reach whatever a string names.
-        if module == "builtins" && matches!(&*name, "eval" | "exec" | "globals" | "__import__") {
-            self.opaque(format!("{name}()"));
-        }
         let receiver = stored(builtin, "__self__").filter(|it| {
             !it.is_none() && !it.is_instance_of::<PyModule>() && !it.is_instance_of::<PyCapsule>()
         });
