@@ -1,3 +1,4 @@
+import sys
 from collections.abc import Callable
 from inspect import FullArgSpec
 from typing import Any, TypeVar
@@ -8,6 +9,13 @@ __all__ = ["Decorator", "make_decorator", "register", "rewrap", "unwrap"]
 
 _T = TypeVar("_T")
 
+# Before 3.12, a `__dict__` alone does not make a base disjoint.
+if sys.version_info >= (3, 12):
+    from typing_extensions import disjoint_base as _disjoint_base
+else:
+    def _disjoint_base(cls: _T) -> _T: ...
+
+@_disjoint_base
 class Decorator:
     decorated_target: Any
     def __init__(

@@ -1,8 +1,18 @@
+import sys
 from collections.abc import Callable, Mapping
-from typing import Any
+from typing import Any, TypeVar
 
 __all__ = ["CellNamespace", "ClassMemberNamespace", "ClosureNamespace", "Namespace"]
 
+_T = TypeVar("_T")
+
+# Before 3.12, a `__dict__` alone does not make a base disjoint.
+if sys.version_info >= (3, 12):
+    from typing_extensions import disjoint_base as _disjoint_base
+else:
+    def _disjoint_base(cls: _T) -> _T: ...
+
+@_disjoint_base
 class Namespace:
     name: str
     dicts: tuple[Any, ...]
