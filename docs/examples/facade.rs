@@ -1,7 +1,7 @@
 //! Resolves a live function from Rust, then notices a change to a global that it uses:
 //! `cargo run -p livescope --features python --example facade`.
 
-use livescope::{Snapshot, resolve};
+use livescope::{ResolveOptions, Snapshot, resolve};
 use pyo3::prelude::*;
 
 const PROGRAM: &str = "\
@@ -22,7 +22,7 @@ fn main() -> PyResult<()> {
         let module = py.import("growth")?;
         let grow = module.getattr("grow")?;
 
-        let resolution = resolve(&grow, &Default::default())?;
+        let resolution = resolve(&grow, &ResolveOptions::default())?;
         for reference in resolution.references() {
             match reference.value() {
                 Some(value) => println!("{} = {}", reference.name(), value.bind(py).repr()?),

@@ -204,7 +204,8 @@ def test_what_reaches_unnamed_things_is_opaque(load, body, name):
 
 
 @pytest.mark.parametrize(
-    ("statement", "opaque"), [("import os", ["f"]), ("from os import path", ["f"]), ("from os import sep", [])]
+    ("statement", "opaque"),
+    [("import os", ["f"]), ("from os import path", ["f"]), ("from os import sep", [])],
 )
 def test_a_library_imported_without_source_is_opaque(load, statement, opaque):
     assert names(livescope.snapshot(load(f"exec('def f(): {statement}')").f).opaque) == opaque

@@ -29,6 +29,7 @@ mod walk;
 
 pub use access::{Access, Mode};
 pub use activity::{Activity, Facts};
+#[doc(hidden)]
 pub use from_chains::ReadsBuilder;
 pub use mangle::mangle;
 pub use read::{Import, Key, Origin, Read, ReadId, Step, Usage, Variable, VariableId};

@@ -20,6 +20,7 @@ mod id;
 mod table;
 
 pub use annotations::Annotations;
+#[doc(hidden)]
 pub use components::for_each_component;
 pub use id::{Id, NodeId};
 pub use table::Table;

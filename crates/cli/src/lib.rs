@@ -49,6 +49,7 @@ pub fn run(py: Python<'_>, arguments: Vec<OsString>) -> u8 {
 ///
 /// If the target imports that package, the command is handed to it: only that copy of livescope knows the
 /// wrappers that the target registered.
+#[doc(hidden)]
 pub fn run_embedded(py: Python<'_>, arguments: Vec<OsString>) -> u8 {
     main(py, arguments, true)
 }

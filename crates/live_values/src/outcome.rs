@@ -116,8 +116,8 @@ impl Reason {
         match lookup {
             Lookup::Found(value) => Ok(value),
             Lookup::Missing => Err(self),
-            Lookup::RunsCode => Err(Self::RunsCode),
             Lookup::Raised(_) => Err(Self::Raised),
+            _ => Err(Self::RunsCode),
         }
     }
 }

@@ -26,7 +26,7 @@ pub use livescope_syntax as syntax;
 
 #[cfg(feature = "python")]
 pub use {
-    live_values::cpython::{Reference, Resolution, resolve},
+    live_values::cpython::{Options as ResolveOptions, Reference, Resolution, resolve},
     pyo3,
-    snapshot::cpython::{Snapshot, fingerprint},
+    snapshot::cpython::{Options as SnapshotOptions, Snapshot, fingerprint},
 };

@@ -55,8 +55,9 @@ impl FromStr for Evaluate {
 #[error(r#"evaluate must be "none", "getattr" or "all", not {0:?}"#)]
 pub struct UnknownEvaluate(String);
 
-/// How a look-up ended. Like `Option`, it is closed: callers must handle every case.
+/// How a look-up ended.
 #[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
 pub enum Lookup<V, E> {
     /// The value.
     Found(V),

@@ -24,6 +24,7 @@ define_id! {
 
 /// The last step of a name.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[non_exhaustive]
 pub enum Name {
     /// `a`
     Symbol(Symbol),
@@ -76,6 +77,7 @@ impl Names {
                 base: self.at(base)?,
                 key: self.at(key).or_else(|| self.literal_key(key, tree))?,
             },
+            _ => return None,
         })
     }
 

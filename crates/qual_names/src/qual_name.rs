@@ -7,6 +7,7 @@ use livescope_syntax::Constant;
 
 /// One piece of a [`QualName`], in the order of writing.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[non_exhaustive]
 pub enum Part {
     /// `]`
     Close,

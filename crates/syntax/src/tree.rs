@@ -43,6 +43,7 @@ pub(crate) enum Positions {
 
 /// What a node does, if it is one of the three that qualified names are made of.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
 pub enum Access {
     /// `name`
     Name(Symbol),

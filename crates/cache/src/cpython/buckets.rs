@@ -12,6 +12,7 @@ use super::weak_key::{PyWeakKey, address};
 use crate::identity_map::IdentityMap;
 use crate::intern;
 
+// SAFETY: CPython exports this type, as `cpython/classobject.h` declares it.
 unsafe extern "C" {
     static mut PyMethod_Type: ffi::PyTypeObject;
 }

@@ -18,6 +18,7 @@ mod glibc {
     /// Room for a `struct _pthread_cleanup_buffer` of `pthread.h`.
     type Buffer = [usize; 4];
 
+    // SAFETY: the C library and CPython export these, with these signatures.
     unsafe extern "C" {
         fn _pthread_cleanup_push(buffer: *mut Buffer, run: extern "C" fn(*mut c_void), argument: *mut c_void);
         fn _pthread_cleanup_pop(buffer: *mut Buffer, execute: c_int);

@@ -60,6 +60,7 @@ impl<T> Default for Once<T> {
 }
 
 /// `pyo3::intern!`, kept in a [`Once`].
+#[doc(hidden)]
 #[macro_export]
 macro_rules! intern {
     ($py:expr, $text:expr) => {{

@@ -10,6 +10,7 @@ use super::name::Name;
 use super::stored::{base_field, derives_from};
 use crate::Partial;
 
+// SAFETY: CPython exports this type, as `cpython/classobject.h` declares it.
 unsafe extern "C" {
     static mut PyMethod_Type: ffi::PyTypeObject;
 }

@@ -13,6 +13,7 @@ use super::stored::{class_member, class_name};
 
 /// The plain function behind a callable, and what is already bound to it.
 #[derive(Clone, Debug)]
+#[non_exhaustive]
 pub struct Callee<'py> {
     /// The function.
     pub function: Bound<'py, PyFunction>,

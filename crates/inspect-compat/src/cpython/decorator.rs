@@ -16,6 +16,7 @@ use super::stored::class_member;
 
 /// A callable taken apart into its declared decorators and what they decorate.
 #[derive(Clone, Debug)]
+#[non_exhaustive]
 pub struct Unwrapped<'py> {
     /// The decorators, outermost first.
     pub decorators: Vec<Bound<'py, PyAny>>,

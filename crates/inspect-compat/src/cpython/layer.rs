@@ -14,6 +14,7 @@ use super::{function, registry};
 
 /// The outermost layer of a callable.
 #[derive(Clone, Debug)]
+#[non_exhaustive]
 pub struct Layer<'py> {
     /// What lies under the layer.
     pub inner: Bound<'py, PyAny>,

@@ -22,8 +22,12 @@ pub use argspecs::{argspec, call_args, full_argspec};
 pub use bind::bind;
 pub use bytecode::{Chain, CodeImport, CodeReads, read_bytecode};
 pub use callee::Callee;
-pub use decorator::{Unwrapped, attach_decorator, forwarding_target, initialise_decorator, rewrap};
+pub use decorator::{Unwrapped, rewrap};
+#[doc(hidden)]
+pub use decorator::{attach_decorator, forwarding_target, initialise_decorator};
 pub use layer::{Layer, LayerKind, peel};
-pub use registry::{describer_of, register_wrapper};
+#[doc(hidden)]
+pub use registry::describer_of;
+pub use registry::register_wrapper;
 pub use source::{Source, class_source, function_source};
 pub use standard::signature;

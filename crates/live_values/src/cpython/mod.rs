@@ -15,7 +15,9 @@ mod resolution;
 pub use analysis::Analysis;
 pub use context::Context;
 use environment::FunctionEnvironment;
+#[doc(hidden)]
 pub use environment::is_descriptor;
+#[doc(hidden)]
 pub use imports::{absolute_name, import};
 pub use options::Options;
 pub use reference::{Reference, fully_qualified_name};

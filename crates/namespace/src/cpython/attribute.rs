@@ -16,6 +16,7 @@ use super::descriptor::{is_data_descriptor, is_inert, without_running};
 use super::{Answer, answer};
 use crate::{Evaluate, Lookup};
 
+// SAFETY: CPython exports these, as its `cpython/classobject.h` and `cpython/object.h` declare them.
 unsafe extern "C" {
     static mut PyMethod_Type: ffi::PyTypeObject;
     fn _PyObject_GenericGetAttrWithDict(

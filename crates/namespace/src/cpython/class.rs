@@ -6,6 +6,7 @@ use pyo3::ffi;
 use pyo3::prelude::*;
 use pyo3::types::{PyDict, PyModule, PyString, PyType};
 
+// SAFETY: the signatures are those in CPython's `cpython/object.h`.
 unsafe extern "C" {
     #[cfg(not(Py_3_13))]
     fn _PyType_Lookup(class: *mut ffi::PyTypeObject, name: *mut ffi::PyObject) -> *mut ffi::PyObject;

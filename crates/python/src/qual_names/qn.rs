@@ -190,6 +190,7 @@ impl PyQualName {
                     let key = open.pop();
                     ast.call_method1("Subscript", (open.pop(), key, ctx))?
                 }
+                _ => unreachable!("the two crates are released together"),
             };
             open.push(node);
         }
@@ -212,6 +213,7 @@ impl PyQualName {
             Part::Attribute(name) => (".", &**name).into_pyobject(py),
             Part::Open => ("[", py.None()).into_pyobject(py),
             Part::Close => ("]", py.None()).into_pyobject(py),
+            _ => unreachable!("the two crates are released together"),
         });
         (py.get_type::<Self>().getattr("_from_parts")?, (parts.collect::<PyResult<Vec<_>>>()?,))
             .into_pyobject(py)

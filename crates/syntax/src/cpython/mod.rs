@@ -9,9 +9,15 @@ mod parse;
 mod to_ast;
 mod warnings;
 
+#[doc(hidden)]
 pub use deep_stack::with_deep_stack;
 pub use exceptions::Exception;
-pub use from_ast::{Objects, from_ast, from_ast_without_contexts};
-pub use parse::{parse_definition, parse_expression, parse_module, with_exact_positions};
+#[doc(hidden)]
+pub use from_ast::from_ast_without_contexts;
+pub use from_ast::{Objects, from_ast};
+#[doc(hidden)]
+pub use parse::with_exact_positions;
+pub use parse::{parse_definition, parse_expression, parse_module};
 pub use to_ast::to_ast;
+#[doc(hidden)]
 pub use warnings::without_warnings;

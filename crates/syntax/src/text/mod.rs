@@ -22,8 +22,10 @@ mod source_text;
 mod tokens;
 
 pub use blocks::{Block, Class};
+#[doc(hidden)]
 pub use defaults::literal_defaults;
 pub use definition::Definition;
 pub use lambdas::Lambda;
+#[doc(hidden)]
 pub use nesting::nesting_bound;
 pub use source_text::SourceText;

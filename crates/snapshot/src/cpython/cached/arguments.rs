@@ -10,6 +10,7 @@ use smallvec::{SmallVec, smallvec};
 
 use crate::cpython::guard::Address;
 
+// SAFETY: CPython exports this type, as `cpython/classobject.h` declares it.
 unsafe extern "C" {
     static mut PyMethod_Type: pyo3::ffi::PyTypeObject;
 }

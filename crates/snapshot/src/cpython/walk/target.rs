@@ -34,8 +34,8 @@ impl<'py> Walk<'_, 'py> {
         self.enter_layers(target)?;
         self.out.field(b'^', &[]);
         let (callable, receiver) = match peel(target)? {
-            Some(Layer { inner, kind: LayerKind::Method { receiver } }) => (inner, Some(receiver)),
-            Some(Layer { inner, kind: LayerKind::Instance { receiver: Some(receiver) } })
+            Some(Layer { inner, kind: LayerKind::Method { receiver }, .. }) => (inner, Some(receiver)),
+            Some(Layer { inner, kind: LayerKind::Instance { receiver: Some(receiver) }, .. })
                 if receiver.is(target) && self.is_call_of(target, &inner) =>
             {
                 (inner, Some(receiver))
