@@ -243,6 +243,44 @@ def test_a_finaliser_may_use_the_cache_that_drops_it(run):
     """)
 
 
+@pytest.mark.parametrize(
+    "call",
+    [
+        "resolve(kernel)['proxy.x']",
+        "inspect.getfullargspec(proxy)",
+        "inspect.bind(proxy)",
+        "cache.CodeObjectCache()[proxy]",
+    ],
+)
+def test_calling_in_without_end_does_not_overflow_the_stack(run, call):
+    run(f"""
+        depths = []
+
+        class Proxy:
+            def __call__(self):
+                pass
+
+            def __getattr__(self, name):
+                depths.append(name)
+                return {call}
+
+        proxy = Proxy()
+
+        def kernel():
+            return proxy.x
+
+        def recurse():
+            try:
+                proxy.x
+            except (RecursionError, KeyError):
+                depths.append("refused")
+
+        threading.stack_size(256 << 10)
+        together(recurse)
+        assert len(depths) > 3 and depths[-1] == "refused", depths
+    """)
+
+
 def test_a_long_chain_of_results_is_freed(run):
     run("""
         class Marker:
@@ -270,7 +308,7 @@ def test_a_long_chain_of_results_is_freed(run):
 def test_a_fork_while_another_thread_makes_its_first_calls(run):
     run("""
         # Python itself cannot import, in the child, what another thread was importing at the fork.
-        import ast, inspect as _, opcode, re, signal, time, warnings
+        import ast, inspect as _, opcode, re, signal, time, tokenize, warnings
 
         def kernel(x: int, y=1):
             return os.sep, x.real

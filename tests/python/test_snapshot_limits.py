@@ -219,12 +219,10 @@ CALLING_IN_AGAIN = {
 def test_recursion_ends_before_the_stack_does(tmp_path, case):
     text = """
         def main():
-            global again
             try:
                 again(lambda: 1)
             except RecursionError:
                 print("refused")
-            del again
         threading.stack_size(256 * 1024)
         threading.Thread(target=main).start()
     """

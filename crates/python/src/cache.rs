@@ -1,6 +1,6 @@
 //! `livescope.cache`.
 
-use livescope::cache::cpython::{Buckets, code_key, park_at_exit, unbound_key};
+use livescope::cache::cpython::{Buckets, code_key, enter, unbound_key};
 use livescope::cache::intern;
 use pyo3::exceptions::PyNotImplementedError;
 use pyo3::prelude::*;
@@ -71,7 +71,7 @@ fn key<'py>(
     } else if cache.is_exact_instance_of::<UnboundInstanceCache>() {
         unbound_key(entity)
     } else {
-        park_at_exit();
+        enter()?;
         cache.call_method1(intern!(cache.py(), "_get_key"), (entity,))
     }
 }

@@ -1,6 +1,6 @@
 //! `livescope.decorator`, and `livescope.register`.
 
-use livescope::cache::cpython::park_at_exit;
+use livescope::cache::cpython::enter;
 use livescope::cache::intern;
 use livescope::inspect::cpython::{self, Unwrapped};
 use pyo3::prelude::*;
@@ -37,7 +37,7 @@ impl Decorator {
         decorator_doc: Option<String>,
         decorator_argspec: Option<&Bound<'py, PyAny>>,
     ) -> PyResult<()> {
-        park_at_exit();
+        enter()?;
         let doc = decorator_doc.into_pyobject(slf.py())?;
         cpython::initialise_decorator(slf, decorator_name, target, &doc, decorator_argspec)
     }
@@ -98,7 +98,7 @@ fn forward<'py>(
     decorator: &Bound<'py, Decorator>,
     method: &Bound<'py, PyString>,
 ) -> PyResult<Bound<'py, PyAny>> {
-    park_at_exit();
+    enter()?;
     cpython::forwarding_target(decorator, method, &decorator.py().get_type::<Decorator>().getattr(method)?)
 }
 
@@ -117,7 +117,7 @@ fn make_decorator<'py>(
     decorator_doc: Option<String>,
     decorator_argspec: Option<&Bound<'py, PyAny>>,
 ) -> PyResult<Bound<'py, PyAny>> {
-    park_at_exit();
+    enter()?;
     let py = target.py();
     let caller = || py.import("sys")?.call_method0("_getframe")?.getattr("f_code")?.getattr("co_name");
     let name = decorator_name.map_or_else(caller, Ok)?;
@@ -131,7 +131,7 @@ fn make_decorator<'py>(
 fn unwrap<'py>(
     maybe_tf_decorator: &Bound<'py, PyAny>,
 ) -> PyResult<(Vec<Bound<'py, PyAny>>, Bound<'py, PyAny>)> {
-    park_at_exit();
+    enter()?;
     Unwrapped::of(maybe_tf_decorator).map(|chain| (chain.decorators, chain.target))
 }
 
@@ -144,7 +144,7 @@ fn rewrap<'py>(
     previous_target: &Bound<'py, PyAny>,
     new_target: &Bound<'py, PyAny>,
 ) -> PyResult<Bound<'py, PyAny>> {
-    park_at_exit();
+    enter()?;
     cpython::rewrap(decorator_func, previous_target, new_target)
 }
 

@@ -1,7 +1,6 @@
 //! `livescope.inspect`, but for the functions that read source.
 
-use livescope::cache::cpython::Once;
-use livescope::cache::cpython::park_at_exit;
+use livescope::cache::cpython::{Once, enter};
 use livescope::inspect::cpython::{self, Unwrapped};
 use pyo3::exceptions::PyTypeError;
 use pyo3::prelude::*;
@@ -14,7 +13,7 @@ macro_rules! on_target {
             /// As the function of this name in `inspect`, for what lies under the declared decorators.
             #[pyfunction]
             fn $name<'py>(object: &Bound<'py, PyAny>) -> PyResult<Bound<'py, PyAny>> {
-park_at_exit();
+                enter()?;
                 static STANDARD: Once<Py<PyAny>> = Once::new();
                 STANDARD.import(object.py(), "inspect", stringify!($name))?.call1((Unwrapped::of(object)?.target,))
             }
@@ -40,14 +39,14 @@ pub fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {
 /// The `FullArgSpec` of the outermost decorator that declares one, else of the innermost target.
 #[pyfunction]
 fn getfullargspec<'py>(obj: &Bound<'py, PyAny>) -> PyResult<Bound<'py, PyAny>> {
-    park_at_exit();
+    enter()?;
     cpython::full_argspec(obj)
 }
 
 /// As `getfullargspec`, in four fields. A partial's keywords become defaults.
 #[pyfunction]
 fn getargspec<'py>(obj: &Bound<'py, PyAny>) -> PyResult<Bound<'py, PyAny>> {
-    park_at_exit();
+    enter()?;
     static CLASS: Once<Py<PyType>> = Once::new();
     CLASS.import(obj.py(), "livescope.inspect", "ArgSpec")?.call1(cpython::argspec(obj)?)
 }
@@ -60,7 +59,7 @@ fn getcallargs<'py>(
     positional: &Bound<'py, PyTuple>,
     named: Option<&Bound<'py, PyDict>>,
 ) -> PyResult<Bound<'py, PyDict>> {
-    park_at_exit();
+    enter()?;
     cpython::call_args(func, positional.as_slice(), named)
 }
 

@@ -1,6 +1,6 @@
 //! `livescope.namespace`. The state is the two ordinary attributes `name` and `dicts`.
 
-use livescope::cache::cpython::park_at_exit;
+use livescope::cache::cpython::enter;
 use livescope::cache::intern;
 use livescope::namespace::cpython::{
     Attributes, CellMapping, closure_namespace, member_namespace, module_namespace,
@@ -32,7 +32,7 @@ impl Namespace {
 
     #[pyo3(signature = (name, *dicts))]
     fn __init__(slf: &Bound<'_, Self>, name: &Bound<'_, PyAny>, dicts: &Bound<'_, PyTuple>) -> PyResult<()> {
-        park_at_exit();
+        enter()?;
         slf.setattr("name", name)?;
         slf.setattr("dicts", dicts)
     }
@@ -67,7 +67,7 @@ impl CellNamespace {
     }
 
     fn __init__(slf: &Bound<'_, Self>, name: &Bound<'_, PyString>) -> PyResult<()> {
-        park_at_exit();
+        enter()?;
         let namespace = module_namespace(name)?;
         store(slf, &namespace.name, namespace.layers)
     }
@@ -94,7 +94,7 @@ impl ClosureNamespace {
     }
 
     fn __init__(slf: &Bound<'_, Self>, r#fn: &Bound<'_, PyAny>) -> PyResult<()> {
-        park_at_exit();
+        enter()?;
         let namespace = closure_namespace(r#fn)?;
         store(slf, &namespace.name, namespace.layers.into_iter().map(|Cells(cells)| cells.0))
     }
@@ -117,7 +117,7 @@ impl ClassMemberNamespace {
     }
 
     fn __init__<'py>(slf: &Bound<'py, Self>, obj: &Bound<'py, PyAny>) -> PyResult<()> {
-        park_at_exit();
+        enter()?;
         slf.setattr("__class_member_namespace__", true)?;
         store(slf, &member_namespace(obj, slf)?.name, [obj.clone()])
     }
@@ -155,12 +155,12 @@ fn store<'py>(
 }
 
 fn layers<'py>(namespace: &Bound<'py, PyAny>) -> PyResult<Vec<Bound<'py, PyAny>>> {
-    park_at_exit();
+    enter()?;
     namespace.getattr(intern!(namespace.py(), "dicts"))?.extract()
 }
 
 fn only_layer<'py>(namespace: &Bound<'py, PyAny>) -> PyResult<Bound<'py, PyAny>> {
-    park_at_exit();
+    enter()?;
     namespace.getattr(intern!(namespace.py(), "dicts"))?.get_item(0)
 }
 

@@ -1,6 +1,6 @@
 //! `livescope.parser`: text and live definitions as `ast` nodes.
 
-use livescope::cache::cpython::park_at_exit;
+use livescope::cache::cpython::enter;
 use livescope::inspect::cpython::{Callee, class_source, function_source};
 use livescope::syntax::Kind;
 use livescope::syntax::cpython::{parse_definition, parse_module, to_ast, with_exact_positions};
@@ -11,7 +11,7 @@ use pyo3::types::{PyString, PyType};
 /// Returns the `ast` node of the one expression in `src`.
 #[pyfunction]
 fn parse_expression<'py>(py: Python<'py>, src: &str) -> PyResult<Bound<'py, PyAny>> {
-    park_at_exit();
+    enter()?;
     let tree = parse_module(py, src.trim())?;
     let kinds: Vec<_> = tree.children(tree.root()).take(2).map(|statement| tree.kind(statement)).collect();
     let found = match kinds[..] {
@@ -32,7 +32,7 @@ fn parse_entity<'py>(
     entity: &Bound<'py, PyAny>,
     future_features: Option<&Bound<'py, PyAny>>,
 ) -> PyResult<(Bound<'py, PyAny>, String)> {
-    park_at_exit();
+    enter()?;
     let py = entity.py();
     let definition = match entity.cast::<PyType>() {
         Ok(class) => class_source(class)?,

@@ -3,7 +3,7 @@
 use std::mem::ManuallyDrop;
 use std::sync::OnceLock;
 
-use livescope::cache::cpython::park_at_exit;
+use livescope::cache::cpython::enter;
 use livescope::live_values::cpython::{self as live, Options};
 use pyo3::exceptions::{PyKeyError, PyTypeError, PyValueError};
 use pyo3::prelude::*;
@@ -34,7 +34,7 @@ fn resolve<'py>(
     evaluate: &str,
     unwrap: bool,
 ) -> PyResult<PyResolution> {
-    park_at_exit();
+    enter()?;
     let mut options = Options::default();
     options.evaluate = evaluate.parse().map_err(|error| PyValueError::new_err(format!("{error}")))?;
     (options.args, options.arg_types, options.literals, options.unwrap) = (args, arg_types, literals, unwrap);
@@ -109,7 +109,7 @@ impl PyResolution {
     /// A fresh `ast` tree of the function, with the annotations of every pass.
     #[getter]
     fn tree<'py>(this: &Bound<'py, Self>) -> PyResult<Bound<'py, PyAny>> {
-        park_at_exit();
+        enter()?;
         crate::tree::annotated_tree(this)
     }
 

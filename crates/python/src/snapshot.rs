@@ -2,7 +2,7 @@
 
 use std::borrow::Cow;
 
-use livescope::cache::cpython::park_at_exit;
+use livescope::cache::cpython::enter;
 use livescope::snapshot::cpython::{self, Cached, Options};
 use livescope::snapshot::{self as core, Manifest};
 use pyo3::exceptions::{PyTypeError, PyValueError};
@@ -23,7 +23,6 @@ impl Snapshot {
     /// The cache key: "ls1-" and 64 hex digits.
     #[getter]
     fn fingerprint(&self) -> String {
-        park_at_exit();
         self.0.fingerprint().to_string()
     }
 
@@ -207,7 +206,7 @@ fn snapshot<'py>(
     hashers: Given<'py>,
     strict: bool,
 ) -> PyResult<Snapshot> {
-    park_at_exit();
+    enter()?;
     cpython::Snapshot::take(r#fn, options(r#fn.py(), [args, ignore, follow, hashers], strict)?).map(Snapshot)
 }
 
@@ -225,7 +224,7 @@ fn fingerprint<'py>(
     hashers: Given<'py>,
     strict: bool,
 ) -> PyResult<String> {
-    park_at_exit();
+    enter()?;
     Ok(cpython::fingerprint(r#fn, options(r#fn.py(), [args, ignore, follow, hashers], strict)?)?.to_string())
 }
 

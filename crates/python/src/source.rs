@@ -1,6 +1,6 @@
 //! The functions of `livescope.inspect` that are about source.
 
-use livescope::cache::cpython::park_at_exit;
+use livescope::cache::cpython::enter;
 use livescope::inspect::cpython::{Source, Unwrapped};
 use pyo3::prelude::*;
 use pyo3::types::{PyList, PyString};
@@ -8,14 +8,14 @@ use pyo3::types::{PyList, PyString};
 /// The text of a function, class, module, code object, frame or traceback, under any decorators.
 #[pyfunction]
 fn getsource<'py>(object: &Bound<'py, PyAny>) -> PyResult<Bound<'py, PyString>> {
-    park_at_exit();
+    enter()?;
     Ok(PyString::new(object.py(), Source::of(object)?.text()))
 }
 
 /// The lines of `getsource(object)`, and the number of the first in its file (0 for a module).
 #[pyfunction]
 fn getsourcelines<'py>(object: &Bound<'py, PyAny>) -> PyResult<(Bound<'py, PyList>, u32)> {
-    park_at_exit();
+    enter()?;
     let source = Source::of(object)?;
     let lines: Vec<&str> = source.text().split_inclusive('\n').collect();
     Ok((PyList::new(object.py(), lines)?, source.line()))
@@ -24,7 +24,7 @@ fn getsourcelines<'py>(object: &Bound<'py, PyAny>) -> PyResult<(Bound<'py, PyLis
 /// The file that defines an object, under its declared decorators. For a frame, its module's `__file__`.
 #[pyfunction]
 fn getfile<'py>(object: &Bound<'py, PyAny>) -> PyResult<Bound<'py, PyAny>> {
-    park_at_exit();
+    enter()?;
     let target = Unwrapped::of(object)?.target;
     // A frame's code names the source even where only a `.pyc` is installed.
     match target.getattr_opt("f_globals")? {
@@ -36,7 +36,7 @@ fn getfile<'py>(object: &Bound<'py, PyAny>) -> PyResult<Bound<'py, PyAny>> {
 /// The source file that defines an object, under its declared decorators, or `None`.
 #[pyfunction]
 fn getsourcefile<'py>(object: &Bound<'py, PyAny>) -> PyResult<Bound<'py, PyAny>> {
-    park_at_exit();
+    enter()?;
     object.py().import("inspect")?.call_method1("getsourcefile", (Unwrapped::of(object)?.target,))
 }
 

@@ -7,6 +7,7 @@ use pyo3::prelude::*;
 use pyo3::types::{PyDict, PyFunction};
 use pyo3::{PyTraverseError, PyVisit, ffi};
 
+use super::enter;
 use super::lock::Lock;
 use super::weak_key::{PyWeakKey, address};
 use crate::identity_map::IdentityMap;
@@ -93,6 +94,7 @@ pub fn code_key<'py>(entity: &Bound<'py, PyAny>) -> PyResult<Bound<'py, PyAny>> 
             )
         });
     }
+    enter()?;
     Ok(entity.getattr_opt(intern!(entity.py(), "__code__"))?.unwrap_or_else(|| entity.clone()))
 }
 

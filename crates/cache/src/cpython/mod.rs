@@ -1,6 +1,7 @@
 //! Maps keyed by Python objects.
 
 mod buckets;
+mod entry;
 mod exit;
 mod flight;
 mod lock;
@@ -9,6 +10,8 @@ mod weak_key;
 mod weak_map;
 
 pub use buckets::{Buckets, code_key, unbound_key};
+#[doc(hidden)]
+pub use entry::enter;
 #[doc(hidden)]
 pub use exit::park_at_exit;
 #[doc(hidden)]

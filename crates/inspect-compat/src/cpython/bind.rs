@@ -2,7 +2,7 @@
 
 use std::cell::LazyCell;
 
-use livescope_cache::cpython::park_at_exit;
+use livescope_cache::cpython::enter;
 use livescope_cache::intern;
 use pyo3::exceptions::PyTypeError;
 use pyo3::ffi;
@@ -112,7 +112,7 @@ impl<'py> Call<'py> {
     /// `may_construct` is false inside a constructor, which bounds the recursion.
     fn bind(mut self, callable: &Object<'py>, may_construct: bool) -> PyResult<Bound<'py, PyDict>> {
         let py = callable.py();
-        park_at_exit();
+        enter()?;
         let (mut current, mut guard) = (callable.clone(), ChainGuard::default());
         loop {
             guard.step(&current)?;

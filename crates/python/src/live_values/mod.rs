@@ -4,7 +4,7 @@ mod values;
 
 use livescope::activity::{Activity, ReadId, Reads};
 use livescope::anno::Annotations;
-use livescope::cache::cpython::park_at_exit;
+use livescope::cache::cpython::enter;
 use livescope::live_values::cpython::{Context, fully_qualified_name};
 use livescope::live_values::{self, Outcomes};
 use livescope::namespace::cpython::instance_attribute_of_class;
@@ -29,7 +29,7 @@ fn resolve<'py>(
     context: &Object<'py>,
     literals: Option<Object<'py>>,
 ) -> PyResult<Object<'py>> {
-    park_at_exit();
+    enter()?;
     let (tree, objects) = from_ast(&node)?;
     let reads = Activity::of(&tree).into_reads(&tree);
     let mut context = read_context(&reads, context)?;

@@ -2,6 +2,7 @@
 
 use std::hash::{Hash, Hasher};
 
+use livescope_cache::cpython::enter;
 use livescope_cache::intern;
 use pyo3::exceptions::PyTypeError;
 use pyo3::prelude::*;
@@ -75,6 +76,7 @@ impl<'a, 'py> Call<'a, 'py> {
 
 /// Zero for no options. The order of keywords does not count.
 fn hash_of(options: &[Bound<'_, PyAny>], keywords: Option<&Bound<'_, PyDict>>) -> PyResult<u64> {
+    enter()?;
     let mixer = ahash::RandomState::with_seeds(1, 2, 3, 4);
     let mut hash = 0;
     for option in options {

@@ -8,8 +8,7 @@ mod vectorcall;
 
 use std::sync::Arc;
 
-use livescope_cache::cpython::Once;
-use livescope_cache::cpython::{Turn, take_turn};
+use livescope_cache::cpython::{Once, Turn, take_turn};
 use livescope_cache::intern;
 use pyo3::exceptions::PyTypeError;
 use pyo3::prelude::*;

@@ -24,8 +24,8 @@ mod value;
 use std::rc::Rc;
 
 use ahash::{AHashMap, AHashSet};
+use livescope_cache::cpython::enter;
 use livescope_syntax::cpython::Exception;
-use pyo3::exceptions::PyRecursionError;
 use pyo3::prelude::*;
 use pyo3::types::{PyFunction, PyString};
 
@@ -45,9 +45,6 @@ const MOST_NESTED_STAND_INS: u32 = 100_000;
 
 /// An import can change what an earlier part of the walk saw, so a walk that imports is done again.
 const MOST_WALKS: usize = 4;
-
-/// A transform or a hasher may call in again, and Python's recursion limit does not count our frames.
-const LEAST_STACK_BYTES: usize = 64 << 10;
 
 /// What a walk is for.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -127,11 +124,7 @@ impl<'a, 'py> Walk<'a, 'py> {
         purpose: Purpose,
         is_loose: bool,
     ) -> PyResult<Self> {
-        if stacker::remaining_stack().is_some_and(|remaining| remaining < LEAST_STACK_BYTES) {
-            return Err(PyRecursionError::new_err(
-                "too little of this thread's stack is left to take a snapshot",
-            ));
-        }
+        enter()?;
         let mut walk = Self::once(target, options, purpose, is_loose)?;
         for _ in 1..MOST_WALKS {
             if walk.has_imported {
