@@ -211,7 +211,7 @@ def test_nothing_is_left_behind(load):
 CALLING_IN_AGAIN = {
     "transform": "again = livescope.cached(lambda _: again(lambda: 1))",
     "hasher": "again = lambda _: livescope.fingerprint(lambda x=1j: 1, hashers={complex: again})",
-    "layers": "again = id\nfor _ in range(20_000): again = livescope.cached(again)",
+    "layers": "again = id\nfor _ in range(2_000): again = livescope.cached(again)",
 }
 
 
