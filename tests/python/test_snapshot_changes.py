@@ -293,8 +293,10 @@ NOTICED = {
     ),
     **{
         f"attribute of a {wrapper}": (
-            f"from contextlib import *\nfrom functools import *\ng = {wrapper}(lambda: 1)\ng.n = 1\n"
-            "def f(): return getattr(g, 'n')",
+            (
+                f"from contextlib import *\nfrom functools import *\ng = {wrapper}(lambda: 1)\ng.n = 1\n"
+                "def f(): return getattr(g, 'n')"
+            ),
             "g.n = 2",
         )
         for wrapper in ["partial", "lru_cache", "contextmanager", "singledispatch", "staticmethod"]
@@ -304,8 +306,10 @@ NOTICED = {
         "T = typing.TypeVar('T', covariant=True)",
     ),
     "class of a private name": (
-        "class A:\n def m(x): return x.__n\nclass B:\n def m(x): return x.__n\n"
-        "class T: _A__n, _B__n = 1, 2\ng = A.m\ndef f(): return g(T)",
+        (
+            "class A:\n def m(x): return x.__n\nclass B:\n def m(x): return x.__n\n"
+            "class T: _A__n, _B__n = 1, 2\ng = A.m\ndef f(): return g(T)"
+        ),
         "g = B.m",
     ),
     "module that escapes": ("import other\ndef f(): return getattr(other, 'N')", "other.N = 2"),
