@@ -7,16 +7,11 @@ use pyo3::prelude::*;
 use pyo3::types::{PyDict, PyFunction};
 use pyo3::{PyTraverseError, PyVisit, ffi};
 
-use super::enter;
 use super::lock::Lock;
 use super::weak_key::{PyWeakKey, address};
+use super::{enter, is_method};
 use crate::identity_map::IdentityMap;
 use crate::intern;
-
-// SAFETY: CPython exports this type, as `cpython/classobject.h` declares it.
-unsafe extern "C" {
-    static mut PyMethod_Type: ffi::PyTypeObject;
-}
 
 /// A Python dictionary for each key. Keys are held weakly and compared by identity.
 pub struct Buckets(Arc<Lock<IdentityMap<PyWeakKey, Py<PyDict>>>>);
@@ -101,9 +96,5 @@ pub fn code_key<'py>(entity: &Bound<'py, PyAny>) -> PyResult<Bound<'py, PyAny>> 
 /// The key under which a method meets itself for every receiver: its function, or else the entity.
 #[inline]
 pub fn unbound_key<'py>(entity: &Bound<'py, PyAny>) -> PyResult<Bound<'py, PyAny>> {
-    if entity.get_type_ptr() == &raw mut PyMethod_Type {
-        entity.getattr(intern!(entity.py(), "__func__"))
-    } else {
-        Ok(entity.clone())
-    }
+    if is_method(entity) { entity.getattr(intern!(entity.py(), "__func__")) } else { Ok(entity.clone()) }
 }

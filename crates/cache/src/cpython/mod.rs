@@ -5,6 +5,7 @@ mod entry;
 mod exit;
 mod flight;
 mod lock;
+mod method;
 mod once;
 mod weak_key;
 mod weak_map;
@@ -18,6 +19,8 @@ pub use exit::park_at_exit;
 pub use flight::{Lead, Turn, take_turn};
 #[doc(hidden)]
 pub use lock::Lock;
+#[doc(hidden)]
+pub use method::{is_method, method_class, method_parts};
 #[doc(hidden)]
 pub use once::Once;
 pub use weak_map::WeakMap;

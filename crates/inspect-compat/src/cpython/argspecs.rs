@@ -1,11 +1,12 @@
 //! `getfullargspec`, `getargspec` and `getcallargs`.
 
+use livescope_cache::cpython::method_parts;
 use livescope_cache::intern;
 use pyo3::exceptions::{PyException, PyTypeError, PyValueError};
 use pyo3::prelude::*;
 use pyo3::types::{IntoPyDict, PyDict, PyFunction, PyTuple, PyType};
 
-use super::builtin::{method_parts, partial_arguments, partial_class, partial_parts};
+use super::builtin::{partial_arguments, partial_class, partial_parts};
 use super::chain::ChainGuard;
 use super::decorator::{Unwrapped, inner_receiver};
 use super::function;

@@ -2,7 +2,7 @@
 
 use std::cell::LazyCell;
 
-use livescope_cache::cpython::enter;
+use livescope_cache::cpython::{enter, method_parts};
 use livescope_cache::intern;
 use pyo3::exceptions::PyTypeError;
 use pyo3::ffi;
@@ -10,7 +10,7 @@ use pyo3::prelude::*;
 use pyo3::types::{IntoPyDict, PyDict, PyFunction, PyTuple, PyType};
 use smallvec::SmallVec;
 
-use super::builtin::{method_parts, partial_arguments};
+use super::builtin::partial_arguments;
 use super::chain::ChainGuard;
 use super::decorator::{decorator_of, spec_of};
 use super::function::{self, Parameters};

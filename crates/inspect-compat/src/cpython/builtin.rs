@@ -10,18 +10,9 @@ use super::name::Name;
 use super::stored::{base_field, derives_from};
 use crate::Partial;
 
-// SAFETY: CPython exports this type, as `cpython/classobject.h` declares it.
-unsafe extern "C" {
-    static mut PyMethod_Type: ffi::PyTypeObject;
-}
-
 fn static_class(py: Python<'_>, class: *mut ffi::PyTypeObject) -> Bound<'_, PyType> {
     // SAFETY: every caller passes the address of one of CPython's static types.
     unsafe { PyType::from_borrowed_type_ptr(py, class) }
-}
-
-pub(super) fn method_class(py: Python<'_>) -> Bound<'_, PyType> {
-    static_class(py, &raw mut PyMethod_Type)
 }
 
 pub(super) fn static_method_class(py: Python<'_>) -> Bound<'_, PyType> {
@@ -35,17 +26,6 @@ pub(super) fn class_method_class(py: Python<'_>) -> Bound<'_, PyType> {
 pub(super) fn partial_class(py: Python<'_>) -> PyResult<&Bound<'_, PyType>> {
     static CLASS: Once<Py<PyType>> = Once::new();
     CLASS.import(py, "_functools", "partial")
-}
-
-/// The function and the receiver of a bound method.
-pub(super) fn method_parts<'py>(
-    object: &Bound<'py, PyAny>,
-) -> PyResult<Option<(Bound<'py, PyAny>, Bound<'py, PyAny>)>> {
-    let py = object.py();
-    if object.get_type_ptr() != &raw mut PyMethod_Type {
-        return Ok(None);
-    }
-    Ok(Some((object.getattr(intern!(py, "__func__"))?, object.getattr(intern!(py, "__self__"))?)))
 }
 
 /// The function inside `object`, if that is an instance of `class`: `staticmethod` or `classmethod`.

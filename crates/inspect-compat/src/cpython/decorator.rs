@@ -2,12 +2,12 @@
 //!
 //! Unlike [`peel`](super::peel), this asks objects with a real `getattr`, as TensorFlow does.
 
+use livescope_cache::cpython::method_parts;
 use livescope_cache::intern;
 use pyo3::exceptions::{PyAssertionError, PyTypeError, PyValueError};
 use pyo3::prelude::*;
 use pyo3::types::{PyFunction, PyString};
 
-use super::builtin::method_parts;
 use super::chain::ChainGuard;
 use super::declared::{is_decorator, stored_target};
 use super::function;

@@ -1,12 +1,13 @@
 //! Taking one layer off a callable.
 
+use livescope_cache::cpython::method_parts;
 use livescope_cache::intern;
 use pyo3::ffi;
 use pyo3::prelude::*;
 use pyo3::types::{PyDict, PyFunction, PyTuple, PyType};
 
 use super::builtin::{
-    class_method_class, function_inside, method_parts, partial_class, partial_parts, static_method_class,
+    class_method_class, function_inside, partial_class, partial_parts, static_method_class,
 };
 use super::declared::{Declared, declared, is_decorator};
 use super::stored::{class_member, derives_from, is_exactly, own_attribute};

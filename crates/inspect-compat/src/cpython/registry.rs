@@ -2,12 +2,11 @@
 
 use std::sync::Arc;
 
-use livescope_cache::cpython::WeakMap;
+use livescope_cache::cpython::{WeakMap, method_class};
 use pyo3::exceptions::PyTypeError;
 use pyo3::prelude::*;
 use pyo3::types::{PyFunction, PyType};
 
-use super::builtin::method_class;
 use super::stored::class_name;
 
 static DESCRIBERS: WeakMap<Arc<Py<PyAny>>> = WeakMap::new();

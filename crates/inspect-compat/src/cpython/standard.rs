@@ -1,10 +1,10 @@
 //! `inspect.Signature` objects, for display and for callables with no Python code.
 
+use livescope_cache::cpython::method_parts;
 use pyo3::exceptions::PyNameError;
 use pyo3::prelude::*;
 use pyo3::types::{IntoPyDict, PyDict, PyList, PyString};
 
-use super::builtin::method_parts;
 use super::chain::ChainGuard;
 use super::decorator::{decorator_of, spec_of};
 use super::spec::Spec;

@@ -6,6 +6,7 @@
 use std::ffi::c_int;
 use std::ptr::null_mut;
 
+use livescope_cache::cpython::is_method;
 use livescope_cache::intern;
 use pyo3::ffi;
 use pyo3::prelude::*;
@@ -16,9 +17,8 @@ use super::descriptor::{is_data_descriptor, is_inert, without_running};
 use super::{Answer, answer};
 use crate::{Evaluate, Lookup};
 
-// SAFETY: CPython exports these, as its `cpython/classobject.h` and `cpython/object.h` declare them.
+// SAFETY: CPython exports this, as its `cpython/object.h` declares it.
 unsafe extern "C" {
-    static mut PyMethod_Type: ffi::PyTypeObject;
     fn _PyObject_GenericGetAttrWithDict(
         object: *mut ffi::PyObject,
         name: *mut ffi::PyObject,
@@ -187,7 +187,7 @@ fn of_other<'py>(object: &Bound<'py, PyAny>, name: &Bound<'py, PyString>, evalua
     let py = object.py();
     let mut object = object.clone();
     loop {
-        if object.get_type_ptr() == &raw mut PyMethod_Type {
+        if is_method(&object) {
             if class_member(&object.get_type(), name).is_some() {
                 return of_instance(&object, name);
             }

@@ -2,19 +2,13 @@
 
 use std::hash::{Hash, Hasher};
 
-use livescope_cache::cpython::enter;
-use livescope_cache::intern;
+use livescope_cache::cpython::{enter, method_parts};
 use pyo3::exceptions::PyTypeError;
 use pyo3::prelude::*;
 use pyo3::types::{PyComplex, PyDict, PyFloat, PyFrozenSet, PyTuple};
 use smallvec::{SmallVec, smallvec};
 
 use crate::cpython::guard::Address;
-
-// SAFETY: CPython exports this type, as `cpython/classobject.h` declares it.
-unsafe extern "C" {
-    static mut PyMethod_Type: pyo3::ffi::PyTypeObject;
-}
 
 /// Equal for calls that may share a result.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -57,11 +51,9 @@ impl<'a, 'py> Call<'a, 'py> {
                 "a cached transform takes the function as its first positional argument",
             ));
         };
-        let py = target.py();
-        let (function, receiver) = if target.get_type_ptr() == &raw mut PyMethod_Type {
-            (target.getattr(intern!(py, "__func__"))?, Some(target.getattr(intern!(py, "__self__"))?))
-        } else {
-            (target.clone(), None)
+        let (function, receiver) = match method_parts(target)? {
+            Some((function, receiver)) => (function, Some(receiver)),
+            None => (target.clone(), None),
         };
         let hash =
             if options.is_empty() && keywords.is_none() { 0 } else { hash_of(options, keywords.as_ref())? };
