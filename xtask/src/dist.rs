@@ -101,7 +101,7 @@ impl Trial<'_> {
 
     fn pip_install(&self, what: impl AsRef<OsStr>) -> Result<()> {
         let _outside = self.sh.push_dir(self.outside);
-        let venv = self.interpreter.venv(self.sh, self.outside.join("venv"))?;
+        let venv = self.interpreter.venv(self.sh, self.outside.join("venv"), &[])?;
         venv.pip_install(self.sh).arg("--no-cache-dir").arg(what).run()?;
         let files = venv.python(self.sh, ["-m", "pip", "show", "--files", "livescope"]);
         expect(files, &[&LICENCES[..], &["py.typed", "command.pyi"]].concat())?;
@@ -122,7 +122,7 @@ impl Trial<'_> {
     fn main_job<'a>(&self, livescope: impl Fn() -> Cmd<'a>) -> Result<()> {
         self.sh.copy_file(root().join("docs/examples/orbit.py"), "orbit.py")?;
         expect(livescope().args(["resolve", "orbit.py:gravity"]), &["settings.softening", "1000.0"])?;
-        expect(livescope().args(["fingerprint", "orbit.py:gravity"]), &["ls1-"])
+        expect(livescope().args(["fingerprint", "orbit.py:gravity"]), &["ls2-"])
     }
 
     fn cargo(&self) -> Cmd<'_> {

@@ -2,6 +2,7 @@
 
 mod bench;
 mod codegen;
+mod compat;
 mod dist;
 mod lint;
 mod project;
@@ -20,6 +21,8 @@ enum Task {
     Test(test::Options),
     /// Run rustfmt, clippy, rustdoc, ruff and mypy
     Lint(python::PythonOption),
+    /// Check that programs written against the last release still work
+    Compat(compat::Options),
     /// Measure speed and memory beside the peers
     Bench(bench::Options),
     /// Build the wheel, the sdist and the crates, and try every way of installing
@@ -36,6 +39,7 @@ fn run(task: Task) -> Result<()> {
     match task {
         Task::Test(options) => test::run(&options),
         Task::Lint(python) => lint::run(&python),
+        Task::Compat(options) => compat::run(&options),
         Task::Bench(options) => bench::run(&options),
         Task::Dist(options) => dist::run(&options),
         Task::Codegen { check } => codegen::run(&project::shell()?, check),

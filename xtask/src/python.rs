@@ -61,11 +61,11 @@ impl Interpreter {
     }
 
     /// Makes the virtual environment at `path`, unless it is there.
-    pub fn venv(&self, sh: &Shell, path: PathBuf) -> Result<Venv> {
+    pub fn venv(&self, sh: &Shell, path: PathBuf, options: &[&str]) -> Result<Venv> {
         let venv = Venv { path };
         if !venv.program("pip").exists() {
             let (python, path) = (&self.executable, &venv.path);
-            cmd!(sh, "{python} -m venv --clear {path}").run().context(
+            cmd!(sh, "{python} -m venv --clear {options...} {path}").run().context(
                 "missing prerequisite: Python's venv and ensurepip modules (Debian: python3-venv)",
             )?;
         }
@@ -74,7 +74,10 @@ impl Interpreter {
 
     /// The environment that holds one dependency group of `pyproject.toml`.
     pub fn venv_for(&self, sh: &Shell, group: &str) -> Result<Venv> {
-        let venv = self.venv(sh, self.folder().join(format!("venv-{group}")))?;
+        // PyTorch is too large to install for a few tests and rows, so they use the interpreter's own.
+        let uses_torch = matches!(group, "libraries" | "bench");
+        let options: &[&str] = if uses_torch { &["--system-site-packages"] } else { &[] };
+        let venv = self.venv(sh, self.folder().join(format!("venv-{group}")), options)?;
         venv.pip_install(sh).arg("pip>=25.1").run()?; // the first with --group
         venv.pip_install(sh).args(["--group", group]).run()?;
         Ok(venv)

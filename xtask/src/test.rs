@@ -1,10 +1,10 @@
 //! `cargo xtask test`: every test of the project, on one interpreter.
 
 use anyhow::Result;
-use xshell::cmd;
+use xshell::{Shell, cmd};
 
 use crate::project::{require, shell, step};
-use crate::python::PythonOption;
+use crate::python::{Interpreter, PythonOption};
 
 /// The packages that cannot be built without Python.
 pub const WITHOUT_PYTHON: [&str; 5] =
@@ -17,11 +17,17 @@ pub struct Options {
     /// Leave out the Rust tests that embed Python, for an interpreter that comes without libpython
     #[arg(long)]
     no_embedding: bool,
+    /// Run the tests against real libraries and hosts instead. They install several gigabytes
+    #[arg(long)]
+    libraries: bool,
 }
 
 pub fn run(options: &Options) -> Result<()> {
     let sh = shell()?;
     let interpreter = options.python.find()?;
+    if options.libraries {
+        return run_against_libraries(&sh, &interpreter);
+    }
     if !options.no_embedding {
         interpreter.require_library("--no-embedding leaves out the tests that need it.")?;
     }
@@ -54,4 +60,15 @@ pub fn run(options: &Options) -> Result<()> {
 
     step("Python tests");
     Ok(venv.python(&sh, ["-m", "pytest", "--quiet"]).run()?)
+}
+
+fn run_against_libraries(sh: &Shell, interpreter: &Interpreter) -> Result<()> {
+    step("A virtual environment with the libraries");
+    let venv = interpreter.venv_for(sh, "libraries")?;
+
+    step("The Python package");
+    venv.install_package(sh, "dev", &interpreter.folder().join("extension"))?;
+
+    step("Tests against the libraries");
+    Ok(venv.python(sh, ["-m", "pytest", "--quiet", "tests/libraries"]).run()?)
 }
