@@ -1,7 +1,7 @@
 //! `livescope.cache`.
 
-use livescope::cache::cpython::{Buckets, code_key, enter, unbound_key};
-use livescope::cache::intern;
+use livescope::cache::cpython::{Buckets, code_key, unbound_key};
+use livescope_runtime::{enter, intern};
 use pyo3::exceptions::PyNotImplementedError;
 use pyo3::prelude::*;
 use pyo3::types::{PyDict, PyTuple};

@@ -1,8 +1,7 @@
 //! `livescope.decorator`, and `livescope.register`.
 
-use livescope::cache::cpython::enter;
-use livescope::cache::intern;
 use livescope::inspect::cpython::{self, Unwrapped};
+use livescope_runtime::{enter, intern};
 use pyo3::prelude::*;
 use pyo3::types::{PyDict, PyString, PyTuple, PyType};
 

@@ -1,7 +1,7 @@
 //! `livescope.inspect`, but for the functions that read source.
 
-use livescope::cache::cpython::{Once, enter};
 use livescope::inspect::cpython::{self, Unwrapped};
+use livescope_runtime::{Once, enter};
 use pyo3::exceptions::PyTypeError;
 use pyo3::prelude::*;
 use pyo3::types::{PyDict, PyTuple, PyType};

@@ -17,7 +17,7 @@ mod snapshot;
 mod source;
 mod tree;
 
-use livescope::syntax::cpython::Exception;
+use livescope_runtime::Exception;
 use pyo3::prelude::*;
 
 /// Parsing makes many small, short-lived objects. Python's own memory is not affected.

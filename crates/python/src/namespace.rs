@@ -1,11 +1,10 @@
 //! `livescope.namespace`. The state is the two ordinary attributes `name` and `dicts`.
 
-use livescope::cache::cpython::enter;
-use livescope::cache::intern;
 use livescope::namespace::cpython::{
     Attributes, CellMapping, closure_namespace, member_namespace, module_namespace,
 };
 use livescope::namespace::{Cells, Layer, Members, NameError};
+use livescope_runtime::{enter, intern};
 use pyo3::PyTypeInfo;
 use pyo3::exceptions::{PyAttributeError, PyKeyError, PyNameError, PyUnboundLocalError};
 use pyo3::prelude::*;

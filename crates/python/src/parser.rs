@@ -1,9 +1,9 @@
 //! `livescope.parser`: text and live definitions as `ast` nodes.
 
-use livescope::cache::cpython::enter;
 use livescope::inspect::cpython::{Callee, class_source, function_source};
 use livescope::syntax::Kind;
 use livescope::syntax::cpython::{parse_definition, parse_module, to_ast, with_exact_positions};
+use livescope_runtime::enter;
 use pyo3::exceptions::{PyTypeError, PyValueError};
 use pyo3::prelude::*;
 use pyo3::types::{PyString, PyType};

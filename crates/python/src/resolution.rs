@@ -3,8 +3,8 @@
 use std::mem::ManuallyDrop;
 use std::sync::OnceLock;
 
-use livescope::cache::cpython::enter;
 use livescope::live_values::cpython::{self as live, Options};
+use livescope_runtime::enter;
 use pyo3::exceptions::{PyKeyError, PyTypeError, PyValueError};
 use pyo3::prelude::*;
 use pyo3::types::{PyFunction, PyList, PyMapping, PyString, PyTuple};

@@ -2,9 +2,9 @@
 
 use std::borrow::Cow;
 
-use livescope::cache::cpython::enter;
 use livescope::snapshot::cpython::{self, Cached, Options};
 use livescope::snapshot::{self as core, Manifest};
+use livescope_runtime::enter;
 use pyo3::exceptions::{PyTypeError, PyValueError};
 use pyo3::prelude::*;
 use pyo3::types::{IntoPyDict, PyBytes, PyMapping, PyString, PyType};

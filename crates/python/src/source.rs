@@ -1,7 +1,7 @@
 //! The functions of `livescope.inspect` that are about source.
 
-use livescope::cache::cpython::enter;
 use livescope::inspect::cpython::{Source, Unwrapped};
+use livescope_runtime::enter;
 use pyo3::prelude::*;
 use pyo3::types::{PyList, PyString};
 

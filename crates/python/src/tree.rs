@@ -4,8 +4,8 @@ use std::sync::{Arc, OnceLock};
 
 use livescope::activity::ReadId;
 use livescope::anno::{self, Id, NodeId};
-use livescope::cache::intern;
 use livescope::syntax::cpython::{to_ast, with_exact_positions};
+use livescope_runtime::intern;
 use pyo3::prelude::*;
 use pyo3::types::PyDict;
 use pyo3::{PyTraverseError, PyVisit};

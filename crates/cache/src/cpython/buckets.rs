@@ -2,16 +2,14 @@
 
 use std::sync::Arc;
 
+use livescope_runtime::{Lock, enter, intern, is_method};
 use pyo3::exceptions::PyTypeError;
 use pyo3::prelude::*;
 use pyo3::types::{PyDict, PyFunction};
 use pyo3::{PyTraverseError, PyVisit, ffi};
 
-use super::lock::Lock;
 use super::weak_key::{PyWeakKey, address};
-use super::{enter, is_method};
 use crate::identity_map::IdentityMap;
-use crate::intern;
 
 /// A Python dictionary for each key. Keys are held weakly and compared by identity.
 pub struct Buckets(Arc<Lock<IdentityMap<PyWeakKey, Py<PyDict>>>>);

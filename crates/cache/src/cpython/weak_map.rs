@@ -1,8 +1,8 @@
 //! Rust values that last as long as a Python object.
 
+use livescope_runtime::Lock;
 use pyo3::prelude::*;
 
-use super::lock::Lock;
 use super::weak_key::{PyWeakKey, address};
 use crate::identity_map::IdentityMap;
 

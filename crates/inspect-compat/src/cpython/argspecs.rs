@@ -1,7 +1,6 @@
 //! `getfullargspec`, `getargspec` and `getcallargs`.
 
-use livescope_cache::cpython::method_parts;
-use livescope_cache::intern;
+use livescope_runtime::{intern, method_parts};
 use pyo3::exceptions::{PyException, PyTypeError, PyValueError};
 use pyo3::prelude::*;
 use pyo3::types::{IntoPyDict, PyDict, PyFunction, PyTuple, PyType};

@@ -2,8 +2,7 @@
 
 use std::cell::LazyCell;
 
-use livescope_cache::cpython::{enter, method_parts};
-use livescope_cache::intern;
+use livescope_runtime::{enter, intern, method_parts};
 use pyo3::exceptions::PyTypeError;
 use pyo3::ffi;
 use pyo3::prelude::*;

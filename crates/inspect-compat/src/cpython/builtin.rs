@@ -1,7 +1,6 @@
 //! The built-in classes that wrap a callable.
 
-use livescope_cache::cpython::Once;
-use livescope_cache::intern;
+use livescope_runtime::{Once, intern};
 use pyo3::ffi;
 use pyo3::prelude::*;
 use pyo3::types::{PyDict, PyTuple, PyType};

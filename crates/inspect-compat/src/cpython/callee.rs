@@ -1,6 +1,6 @@
 //! The plain function behind a callable.
 
-use livescope_cache::intern;
+use livescope_runtime::intern;
 use pyo3::exceptions::PyTypeError;
 use pyo3::prelude::*;
 use pyo3::types::{PyFunction, PyString, PyType};

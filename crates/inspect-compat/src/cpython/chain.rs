@@ -1,6 +1,6 @@
 //! Noticing that a chain of wrappers does not end.
 
-use livescope_syntax::cpython::Exception;
+use livescope_runtime::Exception;
 use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
 

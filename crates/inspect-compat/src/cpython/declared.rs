@@ -1,6 +1,6 @@
 //! Recognising declared decorators, ours and TensorFlow's, without running user code.
 
-use livescope_cache::intern;
+use livescope_runtime::intern;
 use pyo3::prelude::*;
 use pyo3::types::PyString;
 

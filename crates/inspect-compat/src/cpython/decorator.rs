@@ -2,8 +2,7 @@
 //!
 //! Unlike [`peel`](super::peel), this asks objects with a real `getattr`, as TensorFlow does.
 
-use livescope_cache::cpython::method_parts;
-use livescope_cache::intern;
+use livescope_runtime::{intern, method_parts};
 use pyo3::exceptions::{PyAssertionError, PyTypeError, PyValueError};
 use pyo3::prelude::*;
 use pyo3::types::{PyFunction, PyString};

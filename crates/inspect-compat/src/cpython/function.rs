@@ -2,7 +2,7 @@
 
 use std::ffi::c_int;
 
-use livescope_cache::intern;
+use livescope_runtime::intern;
 use pyo3::ffi;
 use pyo3::prelude::*;
 use pyo3::types::{PyDict, PyFunction, PyString, PyTuple};

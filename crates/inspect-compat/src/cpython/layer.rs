@@ -1,7 +1,6 @@
 //! Taking one layer off a callable.
 
-use livescope_cache::cpython::method_parts;
-use livescope_cache::intern;
+use livescope_runtime::{intern, method_parts};
 use pyo3::ffi;
 use pyo3::prelude::*;
 use pyo3::types::{PyDict, PyFunction, PyTuple, PyType};

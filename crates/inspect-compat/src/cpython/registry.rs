@@ -2,7 +2,8 @@
 
 use std::sync::Arc;
 
-use livescope_cache::cpython::{WeakMap, method_class};
+use livescope_cache::cpython::WeakMap;
+use livescope_runtime::method_class;
 use pyo3::exceptions::PyTypeError;
 use pyo3::prelude::*;
 use pyo3::types::{PyFunction, PyType};

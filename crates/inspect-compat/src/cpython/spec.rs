@@ -1,7 +1,6 @@
 //! The fields of an `inspect.FullArgSpec`, read from a function or from a declaration.
 
-use livescope_cache::cpython::Once;
-use livescope_cache::intern;
+use livescope_runtime::{Once, intern};
 use pyo3::exceptions::PyTypeError;
 use pyo3::ffi;
 use pyo3::prelude::*;

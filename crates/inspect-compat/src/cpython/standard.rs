@@ -1,6 +1,6 @@
 //! `inspect.Signature` objects, for display and for callables with no Python code.
 
-use livescope_cache::cpython::method_parts;
+use livescope_runtime::method_parts;
 use pyo3::exceptions::PyNameError;
 use pyo3::prelude::*;
 use pyo3::types::{IntoPyDict, PyDict, PyList, PyString};

@@ -52,7 +52,7 @@ pub(super) fn base_field<'py>(
     if object.get_type().is(base) {
         return object.getattr(name);
     }
-    base.getattr(name)?.call_method1(livescope_cache::intern!(object.py(), "__get__"), (object,))
+    base.getattr(name)?.call_method1(livescope_runtime::intern!(object.py(), "__get__"), (object,))
 }
 
 #[inline]

@@ -1,8 +1,8 @@
 //! The class that a parameter's annotation is, or names. No annotation is evaluated.
 
-use livescope_cache::intern;
 use livescope_namespace::Evaluate;
 use livescope_namespace::cpython::attribute;
+use livescope_runtime::intern;
 use livescope_syntax::{Kind, Symbol};
 use pyo3::ffi;
 use pyo3::prelude::*;

@@ -2,10 +2,10 @@
 
 use std::collections::HashSet;
 
-use livescope_cache::intern;
 use livescope_inspect_compat::cpython::Callee;
 use livescope_namespace::Evaluate;
 use livescope_namespace::cpython::attribute;
+use livescope_runtime::intern;
 use pyo3::ffi;
 use pyo3::prelude::*;
 use pyo3::types::{PyCode, PyMappingProxy, PyString, PyTuple, PyType};

@@ -1,8 +1,8 @@
 //! The cells, globals and builtins that a call of a function would see.
 
-use livescope_cache::intern;
 use livescope_namespace::cpython::{class_member, is_lazy_import};
 use livescope_namespace::{Evaluate, Lookup};
+use livescope_runtime::intern;
 use pyo3::exceptions::{PyException, PyKeyError};
 use pyo3::ffi;
 use pyo3::prelude::*;

@@ -1,9 +1,9 @@
 //! What an `import` statement in a function would bind.
 
 use livescope_activity::Import;
-use livescope_cache::intern;
 use livescope_namespace::Evaluate;
 use livescope_namespace::cpython::attribute;
+use livescope_runtime::intern;
 use livescope_syntax::Symbols;
 use pyo3::ffi;
 use pyo3::prelude::*;

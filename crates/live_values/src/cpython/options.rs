@@ -1,8 +1,8 @@
 //! What the caller may tell `resolve`.
 
-use livescope_cache::intern;
 use livescope_inspect_compat::cpython::Callee;
 use livescope_namespace::Evaluate;
+use livescope_runtime::intern;
 use pyo3::exceptions::PyTypeError;
 use pyo3::ffi;
 use pyo3::prelude::*;

@@ -6,8 +6,7 @@
 use std::ffi::c_int;
 use std::ptr::null_mut;
 
-use livescope_cache::cpython::is_method;
-use livescope_cache::intern;
+use livescope_runtime::{intern, is_method};
 use pyo3::ffi;
 use pyo3::prelude::*;
 use pyo3::types::{PyDict, PyModule, PyString, PyType, PyWeakrefProxy};

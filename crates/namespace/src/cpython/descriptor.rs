@@ -1,6 +1,6 @@
 //! Whether reading a class member runs user code.
 
-use livescope_cache::intern;
+use livescope_runtime::intern;
 use pyo3::ffi;
 use pyo3::prelude::*;
 use pyo3::types::{PyString, PyType};

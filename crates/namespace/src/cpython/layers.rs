@@ -2,7 +2,7 @@
 
 use std::cell::Cell;
 
-use livescope_cache::intern;
+use livescope_runtime::intern;
 use pyo3::exceptions::{PyAttributeError, PyRecursionError, PyValueError};
 use pyo3::prelude::*;
 use pyo3::types::{PyDict, PyString};

@@ -1,6 +1,6 @@
 //! The keys under which the passes store their results.
 
-use livescope::cache::cpython::Once;
+use livescope_runtime::Once;
 use pyo3::prelude::*;
 
 /// Members of the enums that `livescope.anno` declares.

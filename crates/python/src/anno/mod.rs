@@ -7,7 +7,7 @@ use std::collections::HashSet;
 
 pub use holder::Annotations;
 pub use keys::Keys;
-use livescope::cache::intern;
+use livescope_runtime::intern;
 use pyo3::exceptions::{PyKeyError, PyTypeError};
 use pyo3::prelude::*;
 use pyo3::types::{PyDict, PyFrozenSet, PyMapping, PyString};

@@ -4,12 +4,12 @@ mod values;
 
 use livescope::activity::{Activity, ReadId, Reads};
 use livescope::anno::Annotations;
-use livescope::cache::cpython::enter;
 use livescope::live_values::cpython::{Context, fully_qualified_name};
 use livescope::live_values::{self, Outcomes};
 use livescope::namespace::cpython::instance_attribute_of_class;
 use livescope::syntax::cpython::{Objects, from_ast};
 use livescope::syntax::{Access, Kind, Tree};
+use livescope_runtime::enter;
 use pyo3::exceptions::PyTypeError;
 use pyo3::prelude::*;
 use pyo3::types::{PyString, PyType};

@@ -1,7 +1,7 @@
 //! The four annotations that tell what a node is at run time.
 
-use livescope::cache::intern;
 use livescope::namespace::cpython::name_of;
+use livescope_runtime::intern;
 use pyo3::exceptions::PyTypeError;
 use pyo3::prelude::*;
 use pyo3::types::{PyDict, PyString, PyTuple};

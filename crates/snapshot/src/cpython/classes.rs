@@ -1,8 +1,8 @@
 //! Facts about classes that take no user code to learn.
 
-use livescope_cache::cpython::Once;
 use livescope_namespace::Evaluate;
 use livescope_namespace::cpython::attribute;
+use livescope_runtime::Once;
 use pyo3::ffi;
 use pyo3::prelude::*;
 use pyo3::types::{PyDict, PyString, PyType};
@@ -84,9 +84,9 @@ fn class_text(class: &Bound<'_, PyType>, name: &Bound<'_, PyString>) -> String {
 }
 
 pub(crate) fn qualname(class: &Bound<'_, PyType>) -> String {
-    class_text(class, livescope_cache::intern!(class.py(), "__qualname__"))
+    class_text(class, livescope_runtime::intern!(class.py(), "__qualname__"))
 }
 
 pub(crate) fn module_name(class: &Bound<'_, PyType>) -> String {
-    class_text(class, livescope_cache::intern!(class.py(), "__module__"))
+    class_text(class, livescope_runtime::intern!(class.py(), "__module__"))
 }

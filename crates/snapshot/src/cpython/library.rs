@@ -5,8 +5,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use ahash::AHashMap;
-use livescope_cache::cpython::Lock;
-use livescope_cache::intern;
+use livescope_runtime::{Lock, intern};
 use pyo3::prelude::*;
 use pyo3::types::{PyDict, PyFunction, PyModule, PyType};
 

@@ -1,6 +1,6 @@
 //! A fingerprint with its explanation and its guard.
 
-use livescope_syntax::cpython::Exception;
+use livescope_runtime::Exception;
 use pyo3::prelude::*;
 use pyo3::{PyTraverseError, PyVisit};
 

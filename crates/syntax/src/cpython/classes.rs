@@ -1,6 +1,6 @@
 //! The interpreter's `ast` classes, matched with the schema.
 
-use livescope_cache::cpython::Once;
+use livescope_runtime::Once;
 use pyo3::prelude::*;
 use pyo3::types::{PyDict, PyString, PyType};
 

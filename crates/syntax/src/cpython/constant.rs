@@ -1,6 +1,6 @@
 //! Literals as Python objects, and back.
 
-use livescope_cache::intern;
+use livescope_runtime::intern;
 use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
 use pyo3::types::{PyBool, PyBytes, PyComplex, PyFloat, PyInt, PyString};

@@ -2,12 +2,11 @@
 
 use std::borrow::Cow;
 
-use livescope_cache::intern;
+use livescope_runtime::{Exception, intern, with_deep_stack, without_warnings};
 use pyo3::exceptions::{PyMemoryError, PyRecursionError, PySyntaxError};
 use pyo3::prelude::*;
 
-use super::without_warnings;
-use super::{Exception, from_ast, with_deep_stack};
+use super::from_ast;
 use crate::snippet::{Frame, Snippet};
 use crate::text::{Definition, nesting_bound};
 use crate::tree::Positions;

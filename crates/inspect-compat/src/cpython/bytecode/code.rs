@@ -1,6 +1,6 @@
 //! The parts of a code object that its instructions refer to.
 
-use livescope_cache::intern;
+use livescope_runtime::intern;
 use pyo3::prelude::*;
 use pyo3::types::{PyBytes, PyCode, PyString, PyTuple};
 

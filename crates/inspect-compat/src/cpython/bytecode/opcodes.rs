@@ -1,6 +1,6 @@
 //! The running interpreter's opcodes, grouped by what they mean to us.
 
-use livescope_cache::cpython::Once;
+use livescope_runtime::Once;
 use pyo3::prelude::*;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

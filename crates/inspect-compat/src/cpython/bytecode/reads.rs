@@ -1,7 +1,7 @@
 //! The outside names that a code object reads, for functions with no source.
 
 use ahash::{AHashMap, AHashSet};
-use livescope_cache::intern;
+use livescope_runtime::intern;
 use pyo3::prelude::*;
 
 use super::stores::{Path, Root, Stores, reaches};

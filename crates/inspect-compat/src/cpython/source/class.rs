@@ -1,7 +1,6 @@
 //! The text of a class. Its body's code is gone, so its methods and members stand witness.
 
-use livescope_cache::intern;
-use livescope_syntax::cpython::Exception;
+use livescope_runtime::{Exception, intern};
 use livescope_syntax::text::{Block, Definition};
 use pyo3::prelude::*;
 use pyo3::types::{PyDict, PyFunction, PyModule, PyString, PyType};

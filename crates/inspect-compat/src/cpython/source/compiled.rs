@@ -1,8 +1,7 @@
 //! A text compiled again, to compare with live code.
 
 use ahash::AHashMap;
-use livescope_cache::intern;
-use livescope_syntax::cpython::{Exception, with_deep_stack, without_warnings};
+use livescope_runtime::{Exception, intern, with_deep_stack, without_warnings};
 use livescope_syntax::text::nesting_bound;
 use pyo3::exceptions::{PyMemoryError, PyRecursionError};
 use pyo3::prelude::*;

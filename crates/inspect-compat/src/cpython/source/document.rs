@@ -4,9 +4,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::SystemTime;
 
-use livescope_cache::cpython::Lock;
-use livescope_cache::intern;
-use livescope_syntax::cpython::Exception;
+use livescope_runtime::{Exception, Lock, intern};
 use livescope_syntax::text::SourceText;
 use pyo3::prelude::*;
 use pyo3::types::PyBytes;

@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use livescope_cache::intern;
+use livescope_runtime::intern;
 use pyo3::exceptions::{PyException, PyMemoryError, PyRecursionError};
 use pyo3::prelude::*;
 

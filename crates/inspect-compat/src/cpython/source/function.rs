@@ -3,8 +3,7 @@
 use std::borrow::Cow;
 use std::ops::Range;
 
-use livescope_cache::intern;
-use livescope_syntax::cpython::Exception;
+use livescope_runtime::{Exception, intern};
 use livescope_syntax::text::{Definition, Lambda, SourceText};
 use pyo3::prelude::*;
 use pyo3::types::{PyFunction, PyString};

@@ -1,7 +1,6 @@
 //! The text of anything that `inspect.getsource` takes.
 
-use livescope_cache::intern;
-use livescope_syntax::cpython::Exception;
+use livescope_runtime::{Exception, intern};
 use livescope_syntax::text::Definition;
 use pyo3::exceptions::PyTypeError;
 use pyo3::prelude::*;

@@ -5,9 +5,7 @@ use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::SystemTime;
 
-use livescope_cache::cpython::Once;
-use livescope_cache::intern;
-use livescope_syntax::cpython::Exception;
+use livescope_runtime::{Exception, Once, intern};
 use pyo3::exceptions::PyOSError;
 use pyo3::prelude::*;
 use pyo3::types::{PyBytes, PyDict, PyList, PyString, PyTuple};

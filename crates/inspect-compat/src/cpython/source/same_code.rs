@@ -1,7 +1,7 @@
 //! Comparing live code with what a text compiles to.
 
 use ahash::AHashSet;
-use livescope_cache::intern;
+use livescope_runtime::intern;
 use pyo3::ffi;
 use pyo3::prelude::*;
 use pyo3::types::{PyBool, PyBytes, PyCode, PyInt, PySlice, PyString, PyTuple};

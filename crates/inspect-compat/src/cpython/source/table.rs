@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 use std::sync::Arc;
 
-use livescope_cache::cpython::Lock;
+use livescope_runtime::Lock;
 use pyo3::prelude::*;
 use smallvec::SmallVec;
 

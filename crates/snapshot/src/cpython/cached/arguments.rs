@@ -2,7 +2,7 @@
 
 use std::hash::{Hash, Hasher};
 
-use livescope_cache::cpython::{enter, method_parts};
+use livescope_runtime::{enter, method_parts};
 use pyo3::exceptions::PyTypeError;
 use pyo3::prelude::*;
 use pyo3::types::{PyComplex, PyDict, PyFloat, PyFrozenSet, PyTuple};

@@ -8,8 +8,7 @@ mod vectorcall;
 
 use std::sync::Arc;
 
-use livescope_cache::cpython::{Once, Turn, take_turn};
-use livescope_cache::intern;
+use livescope_runtime::{Once, Turn, intern, take_turn};
 use pyo3::exceptions::PyTypeError;
 use pyo3::prelude::*;
 use pyo3::types::{IntoPyDict, PyDict, PyFunction, PyTuple};

@@ -3,8 +3,7 @@
 use std::sync::Arc;
 
 use ahash::AHashMap;
-use livescope_cache::cpython::Lock;
-use livescope_cache::intern;
+use livescope_runtime::{Lock, intern};
 use pyo3::prelude::*;
 use pyo3::sync::critical_section::with_critical_section;
 use pyo3::types::{PyDict, PyFunction, PyTuple, PyType};

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 use ahash::AHashMap;
-use livescope_cache::cpython::Lock;
+use livescope_runtime::Lock;
 use pyo3::prelude::*;
 use smallvec::SmallVec;
 

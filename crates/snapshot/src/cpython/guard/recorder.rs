@@ -1,7 +1,7 @@
 //! Building a guard out of what a walk looks at.
 
 use ahash::{AHashMap, AHashSet};
-use livescope_cache::cpython::Once;
+use livescope_runtime::Once;
 use pyo3::ffi;
 use pyo3::prelude::*;
 use pyo3::types::{PyDict, PyFunction, PyList, PyModule, PyTuple, PyType, PyWeakrefReference};

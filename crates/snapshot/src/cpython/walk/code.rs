@@ -1,7 +1,7 @@
 //! The digest of one function's own code.
 
 use livescope_cache::cpython::WeakMap;
-use livescope_cache::intern;
+use livescope_runtime::intern;
 use livescope_syntax::Tree;
 use pyo3::prelude::*;
 use pyo3::types::{PyCode, PyFrozenSet, PyString, PyTuple};

@@ -1,8 +1,8 @@
 //! Functions written in Python.
 
-use livescope_cache::intern;
 use livescope_live_values::cpython::Analysis;
 use livescope_qual_names::QualName;
+use livescope_runtime::intern;
 use pyo3::exceptions::PyRuntimeError;
 use pyo3::prelude::*;
 use pyo3::types::{PyDict, PyFunction};

@@ -2,8 +2,8 @@
 
 use std::rc::Rc;
 
-use livescope_cache::intern;
 use livescope_namespace::cpython::class_member;
+use livescope_runtime::intern;
 use pyo3::ffi;
 use pyo3::prelude::*;
 use pyo3::types::{PyString, PyType};

@@ -1,6 +1,6 @@
 //! One step along a name: a variable, an attribute or an item. Each records all that decided it.
 
-use livescope_cache::intern;
+use livescope_runtime::intern;
 use pyo3::ffi;
 use pyo3::prelude::*;
 use pyo3::types::{PyDict, PyFunction, PyInt, PyList, PyModule, PyString, PyTuple, PyType};

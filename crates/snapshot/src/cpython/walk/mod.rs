@@ -24,8 +24,7 @@ mod value;
 use std::rc::Rc;
 
 use ahash::{AHashMap, AHashSet};
-use livescope_cache::cpython::enter;
-use livescope_syntax::cpython::Exception;
+use livescope_runtime::{Exception, enter};
 use pyo3::prelude::*;
 use pyo3::types::{PyFunction, PyString};
 

@@ -1,6 +1,6 @@
 //! Objects by what the pickle protocol says that they are.
 
-use livescope_cache::intern;
+use livescope_runtime::intern;
 use pyo3::prelude::*;
 use pyo3::types::{PyString, PyTuple};
 

@@ -1,7 +1,7 @@
 //! Where a walk starts.
 
-use livescope_cache::intern;
 use livescope_inspect_compat::cpython::{Callee, Layer, LayerKind, peel};
+use livescope_runtime::intern;
 use pyo3::exceptions::PyTypeError;
 use pyo3::prelude::*;
 use pyo3::types::{PyFunction, PyType};

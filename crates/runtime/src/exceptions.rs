@@ -1,6 +1,6 @@
 //! The exception classes that every livescope crate raises.
 
-use livescope_cache::cpython::Once;
+use crate::Once;
 use pyo3::exceptions::{PyException, PyOSError, PyValueError};
 use pyo3::prelude::*;
 use pyo3::types::{PyDict, PyTuple, PyType};

@@ -60,12 +60,10 @@ impl<T> Default for Once<T> {
 }
 
 /// `pyo3::intern!`, kept in a [`Once`].
-#[doc(hidden)]
 #[macro_export]
 macro_rules! intern {
     ($py:expr, $text:expr) => {{
-        static INTERNED: $crate::cpython::Once<::pyo3::Py<::pyo3::types::PyString>> =
-            $crate::cpython::Once::new();
+        static INTERNED: $crate::Once<::pyo3::Py<::pyo3::types::PyString>> = $crate::Once::new();
         let py = $py;
         INTERNED.get_or_init(py, || ::pyo3::types::PyString::intern(py, $text).unbind()).bind(py)
     }};

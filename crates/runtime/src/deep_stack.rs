@@ -2,11 +2,10 @@
 
 use std::{panic, thread};
 
-use livescope_cache::cpython::park_at_exit;
 use pyo3::exceptions::PyRuntimeError;
 use pyo3::prelude::*;
 
-use super::Exception;
+use crate::{Exception, park_at_exit};
 
 /// What a new thread gets on top of the request: CPython keeps a margin below its own limit.
 const HEADROOM: usize = 1 << 20;

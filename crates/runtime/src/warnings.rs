@@ -1,6 +1,6 @@
 //! Compiling text again without warning about it again.
 
-use livescope_cache::intern;
+use crate::intern;
 use pyo3::exceptions::PyWarning;
 use pyo3::prelude::*;
 use pyo3::types::PyTuple;

@@ -1,0 +1,26 @@
+//! Safe access to CPython's internals, shared by the livescope crates.
+//!
+//! It knows nothing of syntax, scopes or digests. Its interface is internal to livescope and may change in any
+//! release. Without the `python` feature it is empty.
+
+#![cfg(feature = "python")]
+
+mod deep_stack;
+mod entry;
+mod exceptions;
+mod exit;
+mod flight;
+mod lock;
+mod method;
+mod once;
+mod warnings;
+
+pub use deep_stack::with_deep_stack;
+pub use entry::enter;
+pub use exceptions::Exception;
+pub use exit::park_at_exit;
+pub use flight::{Lead, Turn, take_turn};
+pub use lock::Lock;
+pub use method::{is_method, method_class, method_parts};
+pub use once::Once;
+pub use warnings::without_warnings;
