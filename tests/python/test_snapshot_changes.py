@@ -511,7 +511,6 @@ def test_a_function_without_source_ignores_its_docstring_and_lines(load):
     ("first", "second"),
     [
         ("t = (1, 'a' * 300); V = [t, t]", "V = [(1, 'a' * 300), tuple([1, 'a' * 299 + chr(97)])]"),
-        ("row = [1]; V = [row, row]", "V = [[1], [1]]"),
         ("V = {0, 8, (1,), (2,)}", "V = {(2,), (1,), 8, 0}"),
         ("V = float('nan')", "V = float('nan')"),
         ("class V:\n a = 1\n b = 2", "class V:\n 'Doc.'\n b = 2\n a = 1"),

@@ -2,6 +2,8 @@
 
 use std::fmt;
 
+use crate::tag::Tag;
+
 /// It changes whenever the encoding, or what it covers, does.
 pub(crate) const PREFIX: &str = "ls1-";
 
@@ -43,14 +45,14 @@ pub(crate) struct Encoder {
 
 impl Encoder {
     /// A tag, the length of the content and the content.
-    pub fn field(&mut self, tag: u8, content: &[u8]) {
+    pub fn field(&mut self, tag: Tag, content: &[u8]) {
         self.open(tag, content.len());
         self.content(content);
     }
 
     /// Starts a field whose content comes in pieces.
-    pub fn open(&mut self, tag: u8, length: usize) {
-        self.pending.push(tag);
+    pub fn open(&mut self, tag: Tag, length: usize) {
+        self.pending.push(tag as u8);
         let mut rest = length;
         while rest >= 0x80 {
             self.pending.push(rest as u8 | 0x80);
@@ -68,15 +70,15 @@ impl Encoder {
     }
 
     pub fn text(&mut self, text: &str) {
-        self.field(b's', text.as_bytes());
+        self.field(Tag::Text, text.as_bytes());
     }
 
     pub fn number(&mut self, number: usize) {
-        self.field(b'#', &(number as u64).to_le_bytes());
+        self.field(Tag::Count, &(number as u64).to_le_bytes());
     }
 
     pub fn digest(&mut self, digest: Digest) {
-        self.field(b'd', &digest.0);
+        self.field(Tag::Digest, &digest.0);
     }
 
     /// The digest of the fields so far. The encoder starts afresh.
@@ -99,8 +101,8 @@ mod tests {
         let long = vec![7; 3 * BLOCK];
         let mut encoder = Encoder::default();
         encoder.text("ab");
-        encoder.field(b'b', &long);
-        encoder.field(b'@', &[]);
+        encoder.field(Tag::Bytes, &long);
+        encoder.field(Tag::Edge, &[]);
         let expected = [b"s\x02ab", &b"b\x80\x80\x0c"[..], &long, b"@\0"].concat();
         assert_eq!(encoder.finish(), Digest(blake3::hash(&expected).into()));
         assert_eq!(encoder.finish(), Digest(blake3::hash(b"").into()));

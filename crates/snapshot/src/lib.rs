@@ -23,6 +23,7 @@ mod graph;
 mod installed;
 mod json;
 mod manifest;
+mod tag;
 
 pub use diff::{Change, diff};
 pub use digest::{Digest, Fingerprint};

@@ -21,7 +21,7 @@ impl Snapshot {
     /// Walks everything that `target` reaches. A builtin or a non-callable is a `TypeError`.
     pub fn take(target: &Bound<'_, PyAny>, options: Options) -> PyResult<Self> {
         let walk = Walk::of(target, &options, Purpose::Both, false)?;
-        let manifest = walk.manifest();
+        let manifest = walk.manifest()?;
         if options.strict {
             refuse_blind_spots(target.py(), &manifest)?;
         }
@@ -48,7 +48,7 @@ impl Snapshot {
 
     /// What differs now, found by a new walk. It also sees changes that the guard does not.
     pub fn changes(&self, py: Python<'_>) -> PyResult<Vec<Change>> {
-        let now = Walk::of(self.target.bind(py), &self.options, Purpose::Both, false)?.manifest();
+        let now = Walk::of(self.target.bind(py), &self.options, Purpose::Both, false)?.manifest()?;
         Ok(diff(&self.manifest, &now))
     }
 
@@ -65,7 +65,7 @@ pub fn fingerprint(target: &Bound<'_, PyAny>, options: Options) -> PyResult<Fing
     if options.strict {
         return Ok(Snapshot::take(target, options)?.fingerprint());
     }
-    Ok(Walk::of(target, &options, Purpose::Fingerprint, false)?.fingerprint())
+    Walk::of(target, &options, Purpose::Fingerprint, false)?.into_fingerprint()
 }
 
 pub(super) fn refuse_blind_spots(py: Python<'_>, manifest: &Manifest) -> PyResult<()> {

@@ -1,22 +1,34 @@
 //! What a function reaches, as a graph of labelled nodes. Nothing here recurses.
+//!
+//! ```python
+//! row = [1]
+//! a, b = [row, row], [[1], [1]]
+//! ```
+//!
+//! A node's *label* is the digest of what it holds itself, so all three `[1]` have one label. A list has
+//! an *identity*: `a` has two edges to one node and `b` has two nodes, which gives two fingerprints. Equal
+//! nodes without one, such as tuples, are merged. A node's *shape* is a digest of all that it reaches,
+//! however that is shared: `a` and `b` have the same.
 
 mod fingerprint;
 mod shapes;
 #[cfg(test)]
 mod tests;
 
-use smallvec::SmallVec;
+use std::cell::Cell;
 
 use crate::Digest;
 
-pub(crate) type Edges = SmallVec<[u32; 4]>;
+/// A node's place in its graph.
+pub(crate) type NodeId = u32;
 
 /// One value, definition or dependency.
 #[derive(Clone, Debug, Default)]
 pub(crate) struct Node {
     /// The digest of what the node holds itself.
     pub label: Digest,
-    pub edges: Edges,
+    /// Where its edges are in the graph's list.
+    edges: std::ops::Range<u32>,
     /// The order of the edges means nothing, as in a set.
     pub is_unordered: bool,
     /// Meeting this node twice differs from meeting it and an equal one.
@@ -28,20 +40,58 @@ pub(crate) struct Node {
 /// Node 0 is the root.
 #[derive(Default)]
 pub(crate) struct Graph {
-    pub nodes: Vec<Node>,
+    nodes: Vec<Node>,
+    edges: Vec<NodeId>,
 }
 
 impl Graph {
-    pub fn add(&mut self, node: Node) -> u32 {
-        self.nodes.push(node);
-        (self.nodes.len() - 1) as u32
+    pub fn len(&self) -> usize {
+        self.nodes.len()
     }
 
-    pub fn node(&self, id: u32) -> &Node {
+    pub fn node(&self, id: NodeId) -> &Node {
         &self.nodes[id as usize]
     }
 
-    pub fn node_mut(&mut self, id: u32) -> &mut Node {
+    /// The graph grows by empty nodes until it has this one.
+    pub fn node_mut(&mut self, id: NodeId) -> &mut Node {
+        if self.nodes.len() <= id as usize {
+            self.nodes.resize_with(id as usize + 1, Node::default);
+        }
         &mut self.nodes[id as usize]
+    }
+
+    pub fn edges(&self, id: NodeId) -> &[NodeId] {
+        let range = &self.node(id).edges;
+        &self.edges[range.start as usize..range.end as usize]
+    }
+
+    /// The node's earlier edges are copied to the end of the list, so add many at once.
+    pub fn add_edges(&mut self, id: NodeId, more: &[NodeId]) {
+        let (old, start) = (self.node_mut(id).edges.clone(), self.edges.len() as u32);
+        self.edges.extend_from_within(old.start as usize..old.end as usize);
+        self.edges.extend_from_slice(more);
+        self.node_mut(id).edges = start..self.edges.len() as u32;
+    }
+
+    /// Gives each strongly connected component to `found`, those that are led to first. Only edges to the
+    /// nodes that `enters` accepts are followed. The first error ends the search.
+    fn try_for_each_component<E>(
+        &self,
+        enters: impl Fn(&Node) -> bool,
+        mut found: impl FnMut(&[NodeId]) -> Result<(), E>,
+    ) -> Result<(), E> {
+        let (mut result, has_failed) = (Ok(()), Cell::new(false));
+        let successors = |id| {
+            let edges = self.edges(id).iter().copied().take_while(|_| !has_failed.get());
+            edges.filter(|&next| enters(self.node(next)))
+        };
+        livescope_anno::for_each_component(self.len(), successors, |members| {
+            if !has_failed.get() {
+                result = found(members);
+                has_failed.set(result.is_err());
+            }
+        });
+        result
     }
 }

@@ -3,7 +3,6 @@
 use super::{Graph, Node};
 use crate::Digest;
 use crate::digest::Encoder;
-use livescope_anno::for_each_component;
 
 /// How far around itself a node on a cycle looks. A fixed number keeps the cost linear.
 const ROUNDS: usize = 4;
@@ -13,16 +12,21 @@ impl Graph {
     ///
     /// Every label reached counts. Sharing does not, and two cycles of the same nodes may be confused,
     /// so these digests explain and sort but are never a cache key.
-    pub fn shapes(&self, enters: impl Fn(&Node) -> bool) -> Vec<Digest> {
+    /// `check` is called often, and its error ends the work.
+    pub fn shapes<E>(
+        &self,
+        enters: impl Fn(&Node) -> bool,
+        check: impl Fn() -> Result<(), E>,
+    ) -> Result<Vec<Digest>, E> {
         let enters = &enters;
-        let successors =
-            |id| self.node(id).edges.iter().copied().filter(move |&next| enters(self.node(next)));
+        let successors = |id| self.edges(id).iter().copied().filter(move |&next| enters(self.node(next)));
         let mut shapes = vec![Digest::default(); self.nodes.len()];
         let (mut encoder, mut parts, mut round) = (Encoder::default(), Vec::new(), Vec::new());
-        for_each_component(self.nodes.len(), successors, |members| {
+        self.try_for_each_component(enters, |members| {
             for _ in 0..members.len().min(ROUNDS) {
                 round.clear();
                 for &member in members {
+                    check()?;
                     parts.extend(successors(member).map(|next| shapes[next as usize]));
                     if self.node(member).is_unordered {
                         parts.sort_unstable();
@@ -43,7 +47,8 @@ impl Graph {
                     shapes[member as usize] = encoder.finish();
                 }
             }
-        });
-        shapes
+            Ok(())
+        })?;
+        Ok(shapes)
     }
 }

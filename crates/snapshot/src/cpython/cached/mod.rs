@@ -71,7 +71,7 @@ impl Cached {
         let walk =
             Walk::of(call.target, &self.options, purpose, !call.target.is_instance_of::<PyFunction>())?;
         if self.options.strict {
-            refuse_blind_spots(call.target.py(), &walk.manifest())?;
+            refuse_blind_spots(call.target.py(), &walk.manifest()?)?;
         }
         Ok(walk.into_guard(&[call.key.function, call.key.receiver]))
     }

@@ -52,13 +52,13 @@ pub(super) fn show(value: &Bound<'_, PyAny>) -> PyResult<String> {
 
 impl Walk<'_, '_> {
     /// Notes that this node is a definition, to which dependencies belong.
-    pub(super) fn is_owner(&mut self, name: String) {
-        self.notes.owners.insert(self.here.node, name);
+    pub(super) fn begin_definition(&mut self, name: String) {
+        self.notes.owners.insert(self.visit.node, name);
     }
 
-    pub fn manifest(&self) -> Manifest {
-        let (graph, notes) = (&self.graph, &self.notes);
-        let shapes = graph.shapes(|node| !node.is_dependency);
+    pub fn manifest(&self) -> PyResult<Manifest> {
+        let (graph, notes) = (self.key.graph(), &self.notes);
+        let shapes = graph.shapes(|node| !node.is_dependency, || self.py.check_signals())?;
         let (opaque, unwatched) = (self.spread(&notes.opaque), self.spread(&notes.unwatched));
         let mut owners = Owners {
             walk: self,
@@ -80,7 +80,7 @@ impl Walk<'_, '_> {
         let (name, value) = notes.target.clone();
         let target = Entry { name, kind: DependencyKind::Target, value };
         let mut manifest = Manifest {
-            fingerprint: self.fingerprint(),
+            fingerprint: self.fingerprint()?,
             python: self.python(),
             target: dependency(&mut owners, 0, 0, &target, &target.name),
             dependencies: Vec::new(),
@@ -89,12 +89,12 @@ impl Walk<'_, '_> {
         while let Some(owner) = owners.waiting.pop_front() {
             let (name, start) = (&notes.owners[&owner], manifest.dependencies.len());
             for (node, entry) in
-                graph.node(owner).edges.iter().filter_map(|node| notes.entries.get_key_value(node))
+                graph.edges(owner).iter().filter_map(|node| notes.entries.get_key_value(node))
             {
                 manifest.dependencies.push(dependency(
                     &mut owners,
                     *node,
-                    graph.node(*node).edges[0],
+                    graph.edges(*node)[0],
                     entry,
                     name,
                 ));
@@ -102,7 +102,7 @@ impl Walk<'_, '_> {
             let reads = start..manifest.dependencies.len();
             manifest.owners.push(Owner { name: name.clone(), digest: graph.node(owner).label, reads });
         }
-        manifest
+        Ok(manifest)
     }
 
     /// Carries each remark up to the nearest dependencies that lead to its node.
@@ -111,9 +111,10 @@ impl Walk<'_, '_> {
         if remarks.is_empty() {
             return reached;
         }
-        let mut parents = vec![crate::graph::Edges::new(); self.graph.nodes.len()];
-        for (parent, node) in self.graph.nodes.iter().enumerate() {
-            node.edges.iter().for_each(|&child| parents[child as usize].push(parent as u32));
+        let graph = self.key.graph();
+        let mut parents = vec![smallvec::SmallVec::<[u32; 4]>::new(); graph.len()];
+        for parent in 0..graph.len() as u32 {
+            graph.edges(parent).iter().for_each(|&child| parents[child as usize].push(parent));
         }
         // What a hidden function reads is listed with its visible twin, or else does not count.
         let hidden =
@@ -124,9 +125,7 @@ impl Walk<'_, '_> {
             while let Some(node) = waiting.pop() {
                 if !reached.contains_key(&node) {
                     reached.insert(node, what.as_str());
-                    waiting.extend(
-                        parents[node as usize].iter().filter(|_| !self.graph.node(node).is_dependency),
-                    );
+                    waiting.extend(parents[node as usize].iter().filter(|_| !graph.node(node).is_dependency));
                 }
             }
         }
@@ -153,9 +152,8 @@ impl Owners<'_, '_, '_> {
         if let Some(known) = self.entered.get(&value) {
             return known.clone();
         }
-        let graph = &self.walk.graph;
-        let parts =
-            |node| graph.node(node).edges.iter().rev().filter(|&&part| !graph.node(part).is_dependency);
+        let graph = self.walk.key.graph();
+        let parts = |node| graph.edges(node).iter().rev().filter(|&&part| !graph.node(part).is_dependency);
         let (mut found, mut waiting) = (Vec::new(), vec![value]);
         while let Some(node) = waiting.pop() {
             if self.walk.notes.owners.contains_key(&node) {

@@ -10,12 +10,13 @@ use super::{Object, Task, Walk, report};
 use crate::DependencyKind;
 use crate::cpython::classes::{qualname, stored, stored_text, text};
 use crate::cpython::guard::{Address, Probe, class_dict};
+use crate::tag::Tag;
 
 /// `Callee` refuses a cycle of wrappers, but user code may make one afterwards.
 const MOST_LAYERS: usize = 10_000;
 
 impl<'py> Walk<'_, 'py> {
-    pub(super) fn target(&mut self, target: &Object<'py>) -> PyResult<()> {
+    pub(crate) fn target(&mut self, target: &Object<'py>) -> PyResult<()> {
         let function = match target.cast::<PyType>() {
             Ok(class) => {
                 self.notes.target = (qualname(class), report::show(class)?);
@@ -32,7 +33,7 @@ impl<'py> Walk<'_, 'py> {
             }
         };
         self.enter_layers(target)?;
-        self.out.field(b'^', &[]);
+        self.key.tag(Tag::Target);
         let (callable, receiver) = match peel(target)? {
             Some(Layer { inner, kind: LayerKind::Method { receiver }, .. }) => (inner, Some(receiver)),
             Some(Layer { inner, kind: LayerKind::Instance { receiver: Some(receiver) }, .. })
@@ -55,7 +56,7 @@ impl<'py> Walk<'_, 'py> {
             _ => {
                 self.link(Task::Value(callable));
                 if let Some(receiver) = receiver {
-                    self.is_owner(self.notes.target.0.clone());
+                    self.begin_definition(self.notes.target.0.clone());
                     self.depend("self".into(), DependencyKind::Parameter, Task::Value(receiver))?;
                 }
             }
@@ -64,12 +65,13 @@ impl<'py> Walk<'_, 'py> {
     }
 
     fn is_entered(&mut self, function: &Bound<'py, PyFunction>) -> bool {
-        self.entered.contains(&Address::of(function)) || self.libraries.of_function(function).is_none()
+        self.entered.contains_key(&Address::of(function)) || self.libraries.of_function(function).is_none()
     }
 
     fn is_call_of(&mut self, instance: &Object<'py>, function: &Object<'py>) -> bool {
-        let class = self.seen.one(instance, Probe::Class);
-        let call = class.and_then(|class| self.seen.one(&class, Probe::Member(intern!(self.py, "__call__"))));
+        let class = self.guard.one(instance, Probe::Class);
+        let call =
+            class.and_then(|class| self.guard.one(&class, Probe::Member(intern!(self.py, "__call__"))));
         function.is_instance_of::<PyFunction>() && call.is_some_and(|call| call.is(function))
     }
 
@@ -84,8 +86,7 @@ impl<'py> Walk<'_, 'py> {
             .filter_map(|layer| layer.cast().ok())
             .any(|function| self.libraries.of_function(function).is_none());
         if !is_users {
-            self.entered.extend(layers.iter().map(Address::of));
-            self.finished.push(Task::Members(layers));
+            self.entered.extend(layers.into_iter().map(|layer| (Address::of(&layer), layer)));
         }
         Ok(())
     }
@@ -104,7 +105,7 @@ impl<'py> Walk<'_, 'py> {
             .map(|(name, value)| (text(name.bind(py)).unwrap_or_default(), value))
             .collect();
         args.sort_by(|(first, _), (second, _)| first.cmp(second));
-        self.is_owner(name.clone());
+        self.begin_definition(name.clone());
         for (parameter, value) in args {
             if !parameters.contains(&parameter) {
                 return Err(PyTypeError::new_err(format!("'{parameter}' is not a parameter of {name}")));

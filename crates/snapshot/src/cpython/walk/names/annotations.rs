@@ -5,16 +5,16 @@ use livescope_qual_names::QualName;
 use pyo3::prelude::*;
 use pyo3::types::{IntoPyDict, PyDict, PyList, PyString, PyTuple, PyType};
 
-use super::lookup::Found;
-use super::reads::Frame;
-use super::{Object, Task, Walk};
+use super::CodeContext;
+use super::lookup::LookedUp;
 use crate::DependencyKind;
 use crate::cpython::classes::{module_name, qualname, text};
 use crate::cpython::guard::{Address, Probe, View, class_dict};
 use crate::cpython::unless_raised;
+use crate::cpython::walk::{Object, Task, Walk};
 
 impl<'py> Walk<'_, 'py> {
-    pub(super) fn class_annotations(&mut self, class: &Bound<'py, PyType>) -> PyResult<()> {
+    pub(crate) fn class_annotations(&mut self, class: &Bound<'py, PyType>) -> PyResult<()> {
         let Some(members) = class_dict(class) else { return Ok(()) };
         let getter =
             class_dict(&self.py.get_type::<PyType>()).and_then(|it| it.get_item("__annotations__").ok()?);
@@ -24,7 +24,7 @@ impl<'py> Walk<'_, 'py> {
             .and_then(|getter| Probe::Field(getter.as_borrowed()).read(class));
         let [own, ..] = ["__annotations__", "__annotations_cache__", "__annotate_func__"].map(|name| {
             let name = self.identifier(name);
-            self.seen.one(&members, Probe::Filled(&name))
+            self.guard.one(&members, Probe::Filled(&name))
         });
         let annotations = own.or(computed);
         if annotations.is_none() && cfg!(not(Py_3_14)) {
@@ -32,7 +32,7 @@ impl<'py> Walk<'_, 'py> {
         }
         let namespace = |module| self.libraries.namespace_of(module).unwrap_or_else(|| PyDict::new(self.py));
         let (globals, builtins) = (namespace(&module_name(class)), namespace("builtins").into_any());
-        let frame = Frame {
+        let context = CodeContext {
             globals,
             builtins,
             owner: class.clone().into_any(),
@@ -40,15 +40,15 @@ impl<'py> Walk<'_, 'py> {
             first: None,
             is_describer: false,
         };
-        self.annotations(class, annotations, &frame)
+        self.annotations(class, annotations, &context)
     }
 
     /// `annotations` is `None` if computing them fails, as a forward reference makes it do.
-    pub(super) fn annotations(
+    pub(crate) fn annotations(
         &mut self,
         owner: &Object<'py>,
         annotations: Option<Object<'py>>,
-        frame: &Frame<'py>,
+        context: &CodeContext<'py>,
     ) -> PyResult<()> {
         let annotations = match annotations {
             Some(annotations) => Some(annotations),
@@ -63,27 +63,27 @@ impl<'py> Walk<'_, 'py> {
         }
         let mut known = AHashSet::new();
         for name in names.into_iter().filter(|name| known.insert(name.clone())) {
-            self.name_in_string(&name, frame)?;
+            self.name_in_string(&name, context)?;
         }
         Ok(())
     }
 
-    fn name_in_string(&mut self, dotted: &str, frame: &Frame<'py>) -> PyResult<()> {
+    fn name_in_string(&mut self, dotted: &str, context: &CodeContext<'py>) -> PyResult<()> {
         let mut parts = dotted.split('.');
         let root = parts.next().unwrap_or_default();
         let mut name = QualName::symbol(root);
         if self.is_ignored(&parts.clone().fold(name.clone(), QualName::attribute)) {
             return Ok(());
         }
-        let (mut found, kind) = self.variable(&PyString::intern(self.py, root), frame, true)?;
+        let (mut found, kind) = self.variable(&PyString::intern(self.py, root), context, true)?;
         for part in parts {
-            let Found::Value(base) = &found else { break };
+            let LookedUp::Value(base) = &found else { break };
             match self.attribute(base, &PyString::intern(self.py, part))? {
-                Found::NeedsWhole => break,
+                LookedUp::NeedsWhole => break,
                 next => (found, name) = (next, name.attribute(part)),
             }
         }
-        self.depend_on_found(&name, kind, &found, frame)
+        self.depend_on_found(&name, kind, &found, context)
     }
 }
 

@@ -4,26 +4,29 @@ use livescope_qual_names::QualName;
 use pyo3::prelude::*;
 use pyo3::types::{PyModule, PyType};
 
-use super::{Object, Task, Walk};
 use crate::DependencyKind;
 use crate::cpython::bookkeeping::Bookkeeping;
 use crate::cpython::classes::{is_written_in_python, module_name, qualname, text};
 use crate::cpython::guard::{Address, instance_dict};
+use crate::cpython::walk::{Object, Task, Walk};
+use crate::tag::Tag;
 
 impl<'py> Walk<'_, 'py> {
-    pub(super) fn class(&mut self, class: &Bound<'py, PyType>) -> PyResult<()> {
+    pub(crate) fn class(&mut self, class: &Bound<'py, PyType>) -> PyResult<()> {
         let name = qualname(class);
         let release = self.libraries.of_class(class);
-        if !is_written_in_python(class) || release.is_some() && !self.entered.contains(&Address::of(class)) {
+        if !is_written_in_python(class)
+            || release.is_some() && !self.entered.contains_key(&Address::of(class))
+        {
             if release.is_none() {
                 self.opaque(format!("the compiled class {name}"));
             }
-            self.named(&release.unwrap_or_default(), &format!("{}.{name}", module_name(class)));
+            self.key.library_name(&release.unwrap_or_default(), &format!("{}.{name}", module_name(class)));
             return Ok(());
         }
-        self.has_identity();
-        self.is_owner(name.clone());
-        self.out.field(b'T', &[]);
+        self.key.give_identity();
+        self.begin_definition(name.clone());
+        self.key.tag(Tag::Class);
         let own_name = self.field(class, "__name__");
         self.put_optional(own_name)?;
         self.class_of(class);
@@ -35,19 +38,19 @@ impl<'py> Walk<'_, 'py> {
         self.class_annotations(class)
     }
 
-    pub(super) fn module(&mut self, module: &Bound<'py, PyModule>) -> PyResult<()> {
+    pub(crate) fn module(&mut self, module: &Bound<'py, PyModule>) -> PyResult<()> {
         let globals = instance_dict(module);
         let name = globals
             .as_ref()
             .and_then(|globals| text(&globals.get_item("__name__").ok()??))
             .unwrap_or_default();
         if let Some(release) = globals.and_then(|globals| self.libraries.of_namespace(&globals)) {
-            self.named(&release, &name);
+            self.key.library_name(&release, &name);
             return Ok(());
         }
-        self.has_identity();
-        self.is_owner(name);
-        self.out.field(b'M', &[]);
+        self.key.give_identity();
+        self.begin_definition(name);
+        self.key.tag(Tag::Module);
         self.class_of(module);
         self.members_of(module, Bookkeeping::Module, None)
     }
@@ -75,8 +78,9 @@ impl<'py> Walk<'_, 'py> {
             entries.chunks_exact(2).filter_map(|pair| Some((text(&pair[0])?, &pair[1]))).collect();
         members.sort_by(|(first, _), (second, _)| first.cmp(second));
         for (name, member) in members {
-            let task =
-                self.settled(member.clone())?.map_or_else(|| Task::Note("failed import".into()), Task::Value);
+            let task = self
+                .load_if_lazy(member.clone())?
+                .map_or_else(|| Task::Note("failed import".into()), Task::Value);
             if let Some((node, prefix)) = self.depend(name, DependencyKind::Member, task)?.zip(prefix) {
                 self.notes
                     .entries

@@ -7,17 +7,17 @@ use livescope_live_values::{Environment, Kind, Outcome, Reason};
 use livescope_syntax::{Constant, Symbol};
 use pyo3::prelude::*;
 
-use super::Walk;
+use super::CodeContext;
 use super::aliases::Ignored;
 use super::imports::Imported;
-use super::lookup::Found;
-use super::reads::Frame;
+use super::lookup::LookedUp;
 use crate::DependencyKind;
+use crate::cpython::walk::Walk;
 
 /// What a read gives, and what it inherits from its root.
 #[derive(Clone)]
-pub(super) struct Reached<'py> {
-    pub found: Found<'py>,
+pub(crate) struct ReadValue<'py> {
+    pub found: LookedUp<'py>,
     pub kind: DependencyKind,
     /// The function may have stored to it first, so it may have another value by then.
     pub is_reassigned: bool,
@@ -25,43 +25,43 @@ pub(super) struct Reached<'py> {
     pub is_library_call: bool,
 }
 
-impl<'py> Reached<'py> {
-    pub fn root(found: Found<'py>, kind: DependencyKind) -> Self {
+impl<'py> ReadValue<'py> {
+    pub fn root(found: LookedUp<'py>, kind: DependencyKind) -> Self {
         Self { found, kind, is_reassigned: false, is_library_call: false }
     }
 }
 
-pub(super) struct Watching<'w, 'a, 'py> {
+pub(crate) struct WalkEnvironment<'w, 'a, 'py> {
     pub walk: &'w mut Walk<'a, 'py>,
     pub analysis: &'w Analysis,
-    pub frame: &'w Frame<'py>,
+    pub context: &'w CodeContext<'py>,
     pub ignored: &'w Ignored,
     pub imports: &'w Imported<'py>,
     /// Which of its imports to take for a variable that has several bindings.
     pub choice: Option<usize>,
 }
 
-type Answer<'py> = Result<Reached<'py>, Reason>;
+type Answer<'py> = Result<ReadValue<'py>, Reason>;
 
-impl<'py> Watching<'_, '_, 'py> {
+impl<'py> WalkEnvironment<'_, '_, 'py> {
     fn step(
         &mut self,
         read: &Read,
-        base: &Reached<'py>,
-        look: impl FnOnce(&mut Walk<'_, 'py>, &Bound<'py, PyAny>) -> PyResult<Found<'py>>,
+        base: &ReadValue<'py>,
+        look: impl FnOnce(&mut Walk<'_, 'py>, &Bound<'py, PyAny>) -> PyResult<LookedUp<'py>>,
     ) -> PyResult<Answer<'py>> {
-        let (Found::Value(object), false) = (&base.found, self.ignored.has(read)) else {
+        let (LookedUp::Value(object), false) = (&base.found, self.ignored.has(read)) else {
             return Ok(Err(Reason::Local));
         };
         Ok(match look(self.walk, object)? {
-            Found::NeedsWhole => Err(Reason::RunsCode),
-            found => Ok(Reached { found, is_reassigned: base.is_reassigned || read.reassigned, ..*base }),
+            LookedUp::NeedsWhole => Err(Reason::RunsCode),
+            found => Ok(ReadValue { found, is_reassigned: base.is_reassigned || read.reassigned, ..*base }),
         })
     }
 }
 
-impl<'py> Environment for Watching<'_, '_, 'py> {
-    type Value = Reached<'py>;
+impl<'py> Environment for WalkEnvironment<'_, '_, 'py> {
+    type Value = ReadValue<'py>;
     type Error = PyErr;
 
     fn outer(&mut self, read: &Read, variable: &Variable) -> PyResult<Outcome<Self::Value>> {
@@ -69,19 +69,19 @@ impl<'py> Environment for Watching<'_, '_, 'py> {
             return Ok(Outcome::new(Kind::Global, Err(Reason::Local)));
         }
         let name = self.analysis.identifier(self.walk.py, variable.name);
-        let (found, kind) = self.walk.variable(name, self.frame, variable.origin == Origin::Outer)?;
+        let (found, kind) = self.walk.variable(name, self.context, variable.origin == Origin::Outer)?;
         Ok(Outcome::new(
             Kind::Global,
-            Ok(Reached { is_reassigned: read.reassigned, ..Reached::root(found, kind) }),
+            Ok(ReadValue { is_reassigned: read.reassigned, ..ReadValue::root(found, kind) }),
         ))
     }
 
     fn parameter(&mut self, read: &Read, variable: &Variable) -> PyResult<Outcome<Self::Value>> {
         let name = &self.analysis.reads().symbols()[variable.name];
-        let value = match &self.frame.first {
+        let value = match &self.context.first {
             Some((Some(first), value)) if first == name && !self.ignored.has(read) => {
-                let root = Reached::root(Found::Value(value.clone()), DependencyKind::Parameter);
-                Ok(Reached { is_reassigned: read.reassigned, ..root })
+                let root = ReadValue::root(LookedUp::Value(value.clone()), DependencyKind::Parameter);
+                Ok(ReadValue { is_reassigned: read.reassigned, ..root })
             }
             _ => Err(Reason::Argument),
         };
@@ -95,13 +95,13 @@ impl<'py> Environment for Watching<'_, '_, 'py> {
 
     fn item(&mut self, read: &Read, base: &Self::Value, key: &Self::Value) -> PyResult<Answer<'py>> {
         self.step(read, base, |walk, object| match &key.found {
-            Found::Value(value) if !key.is_reassigned => walk.item(object, value),
-            _ => Ok(Found::NeedsWhole),
+            LookedUp::Value(value) if !key.is_reassigned => walk.item(object, value),
+            _ => Ok(LookedUp::NeedsWhole),
         })
     }
 
     fn literal(&mut self, literal: &Constant) -> PyResult<Self::Value> {
-        Ok(Reached::root(Found::Value(literal.to_object(self.walk.py)?), DependencyKind::Global))
+        Ok(ReadValue::root(LookedUp::Value(literal.to_object(self.walk.py)?), DependencyKind::Global))
     }
 
     fn import(&mut self, import: &Import) -> PyResult<Answer<'py>> {

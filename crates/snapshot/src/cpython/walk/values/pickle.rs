@@ -4,11 +4,12 @@ use livescope_runtime::intern;
 use pyo3::prelude::*;
 use pyo3::types::{PyString, PyTuple};
 
-use super::layout::{Core, Layout};
-use super::{Object, Walk};
+use super::layout::{Contents, Layout};
 use crate::cpython::bookkeeping::Bookkeeping;
 use crate::cpython::classes::{qualname, text};
 use crate::cpython::unless_raised;
+use crate::cpython::walk::{Object, Walk};
+use crate::tag::Tag;
 
 /// The first in which a large buffer can be handed over without a copy.
 const PROTOCOL: u8 = 5;
@@ -18,7 +19,7 @@ const ITERATORS: [usize; 2] = [3, 4];
 
 impl<'py> Walk<'_, 'py> {
     /// True if it is a library's constant, such as a data type, which counts by name.
-    pub(super) fn pickled(&mut self, object: &Object<'py>, layout: &Layout<'py>) -> PyResult<bool> {
+    pub(crate) fn pickled(&mut self, object: &Object<'py>, layout: &Layout<'py>) -> PyResult<bool> {
         let py = self.py;
         let reduced = match self.reducer(&layout.class) {
             Some(reducer) => reducer.call1((object,)),
@@ -28,37 +29,37 @@ impl<'py> Walk<'_, 'py> {
         if let Some(name) = reduced.as_ref().filter(|it| it.is_instance_of::<PyString>()).and_then(text) {
             let export = self.libraries.export(object, Some(&name));
             match &export {
-                Some((release, name)) => self.named(release, name),
+                Some((release, name)) => self.key.library_name(release, name),
                 None => self.singleton(object, layout, &name)?,
             }
             return Ok(export.is_some());
         }
         let Some(mut parts) = unless_raised(py, reduced.map(parts).transpose())?.flatten() else {
-            self.out.field(b'?', &[]);
+            self.key.tag(Tag::Refused);
             self.opaque(format!("an object of type {}", qualname(&layout.class)));
             return Ok(false);
         };
         // A named tuple's field pickles with its docstring.
-        if layout.core == Core::Frozen && qualname(&layout.class) == "_tuplegetter" {
+        if layout.contents == Contents::Frozen && qualname(&layout.class) == "_tuplegetter" {
             parts = vec![parts[1].get_item(0)?];
         }
-        self.out.field(b'R', &[]);
+        self.key.tag(Tag::Reduced);
         self.descend_into_stand_in()?;
         self.put_all(&parts).map(|()| false)
     }
 
     /// An object that pickles as the name of a global.
     fn singleton(&mut self, object: &Object<'py>, layout: &Layout<'py>, name: &str) -> PyResult<()> {
-        self.out.field(b'G', name.as_bytes());
-        match layout.core {
-            Core::Frozen => Ok(()),
+        self.key.field(Tag::Singleton, name.as_bytes());
+        match layout.contents {
+            Contents::Frozen => Ok(()),
             // A compiled function, such as Cython's, or a ufunc that was made at run time.
-            Core::Foreign => {
+            Contents::Foreign => {
                 self.opaque(format!("an object of type {}", qualname(&layout.class)));
                 Ok(())
             }
-            Core::Nothing => self.attributes(object, layout, Bookkeeping::Wrapper),
-            _ => self.held(object, layout),
+            Contents::Nothing => self.attributes(object, layout, Bookkeeping::Wrapper),
+            _ => self.stored_state(object, layout),
         }
     }
 }

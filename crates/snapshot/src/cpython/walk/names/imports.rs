@@ -8,25 +8,25 @@ use livescope_syntax::Symbol;
 use pyo3::prelude::*;
 use pyo3::types::PyString;
 
+use super::CodeContext;
 use super::aliases::Ignored;
-use super::environment::Reached;
-use super::lookup::Found;
-use super::reads::Frame;
-use super::{Object, Walk};
+use super::environment::ReadValue;
+use super::lookup::LookedUp;
 use crate::DependencyKind;
 use crate::cpython::unless_raised;
+use crate::cpython::walk::{Object, Walk};
 
 /// What a function's imports bind.
 #[derive(Default)]
-pub(super) struct Imported<'py> {
+pub(crate) struct Imported<'py> {
     /// Those that are their variable's one binding.
-    pub followed: AHashMap<*const Import, Reached<'py>>,
+    pub followed: AHashMap<*const Import, ReadValue<'py>>,
     /// The libraries that each other variable may hold, as after `try: import lib` and `except: lib = None`.
-    pub possible: AHashMap<Symbol, Vec<Reached<'py>>>,
+    pub possible: AHashMap<Symbol, Vec<ReadValue<'py>>>,
 }
 
-fn failed<'py>() -> Found<'py> {
-    Found::Note("failed import".into())
+fn failed<'py>() -> LookedUp<'py> {
+    LookedUp::Note("failed import".into())
 }
 
 /// What a function does with a variable.
@@ -66,10 +66,10 @@ fn uses(reads: &Reads) -> AHashMap<Binding, Uses> {
 
 impl<'py> Walk<'_, 'py> {
     /// An import that the resolver does not follow counts whole.
-    pub(super) fn imports(
+    pub(crate) fn imports(
         &mut self,
         analysis: &Analysis,
-        frame: &Frame<'py>,
+        context: &CodeContext<'py>,
         ignored: &Ignored,
     ) -> PyResult<Imported<'py>> {
         let (reads, mut bound) = (analysis.reads(), Imported::default());
@@ -90,7 +90,7 @@ impl<'py> Walk<'_, 'py> {
             else {
                 continue;
             };
-            let module = absolute_name(import, &frame.globals)?;
+            let module = absolute_name(import, &context.globals)?;
             let library =
                 module.as_ref().map(|module| self.libraries.of_importable(module)).transpose()?.flatten();
             // A library is loaded only if data may be read from it: what is merely called counts by name.
@@ -111,20 +111,20 @@ impl<'py> Walk<'_, 'py> {
                 None => failed(),
             };
             let whole = match &release {
-                Some(release) => Some(Found::Note(release.to_string())),
+                Some(release) => Some(LookedUp::Note(release.to_string())),
                 None => Some(found.clone()).filter(|_| followed.is_none()),
             };
             whole
-                .map(|whole| self.depend_on_found(&name, DependencyKind::Import, &whole, frame))
+                .map(|whole| self.depend_on_found(&name, DependencyKind::Import, &whole, context))
                 .transpose()?;
             let is_module =
-                member.is_none() || matches!(&found, Found::Value(it) if it.is_instance_of::<PyModule>());
+                member.is_none() || matches!(&found, LookedUp::Value(it) if it.is_instance_of::<PyModule>());
             if import.variable.is_none() && library.is_some() && is_module {
                 self.opaque(format!("what code without source reads from {name}"));
             }
-            let reached = Reached {
+            let reached = ReadValue {
                 is_library_call: release.is_some(),
-                ..Reached::root(found, DependencyKind::Import)
+                ..ReadValue::root(found, DependencyKind::Import)
             };
             if followed.is_some() {
                 bound.followed.insert(std::ptr::from_ref(import), reached);
@@ -138,7 +138,7 @@ impl<'py> Walk<'_, 'py> {
     }
 
     /// Runs what may load modules. `None` if it raises.
-    pub(super) fn importing(
+    pub(crate) fn importing(
         &mut self,
         load: impl FnOnce() -> PyResult<Object<'py>>,
     ) -> PyResult<Option<Object<'py>>> {
@@ -161,17 +161,17 @@ impl<'py> Walk<'_, 'py> {
         module: &str,
         binds_top_package: bool,
         member: Option<&Bound<'py, PyString>>,
-    ) -> PyResult<Found<'py>> {
+    ) -> PyResult<LookedUp<'py>> {
         let Some(loaded) = self.loaded(module) else { return Ok(failed()) };
         let Some(member) = member else {
             let top = module.split('.').next().filter(|_| binds_top_package);
-            return Ok(top.map_or(Some(loaded), |top| self.loaded(top)).map_or_else(failed, Found::Value));
+            return Ok(top.map_or(Some(loaded), |top| self.loaded(top)).map_or_else(failed, LookedUp::Value));
         };
         Ok(match self.attribute(&loaded, member)? {
-            Found::NeedsWhole => Found::Computed(loaded),
+            LookedUp::NeedsWhole => LookedUp::Computed(loaded),
             // A package that is still being imported does not have its submodule as an attribute yet.
-            Found::Note(words) => {
-                self.loaded(&format!("{module}.{member}")).map_or(Found::Note(words), Found::Value)
+            LookedUp::Note(words) => {
+                self.loaded(&format!("{module}.{member}")).map_or(LookedUp::Note(words), LookedUp::Value)
             }
             found => found,
         })
@@ -179,6 +179,6 @@ impl<'py> Walk<'_, 'py> {
 
     fn loaded(&mut self, module: &str) -> Option<Object<'py>> {
         let name = self.identifier(module);
-        self.seen.global(&self.libraries.modules, &name).filter(|module| !module.is_none())
+        self.guard.global(&self.libraries.modules, &name).filter(|module| !module.is_none())
     }
 }

@@ -8,6 +8,7 @@ use pyo3::prelude::*;
 
 use crate::cpython::unless_raised;
 use crate::digest::Encoder;
+use crate::tag::Tag;
 
 /// How much is hashed between two looks for a signal.
 const PIECE: usize = 1 << 24;
@@ -24,7 +25,7 @@ impl Drop for Exported {
 
 /// Writes the format, shape, memory order and bytes. False, with nothing written, if the object gives no
 /// buffer or one that holds addresses.
-pub(super) fn write(object: &Bound<'_, PyAny>, out: &mut Encoder) -> PyResult<bool> {
+pub(crate) fn write(object: &Bound<'_, PyAny>, out: &mut Encoder) -> PyResult<bool> {
     let py = object.py();
     let mut view = Box::new(ffi::Py_buffer::new());
     // SAFETY: the object is live, and the structure is ours to fill.
@@ -48,11 +49,11 @@ pub(super) fn write(object: &Bound<'_, PyAny>, out: &mut Encoder) -> PyResult<bo
     // SAFETY: the view is valid.
     let order =
         [b'C', b'F'].into_iter().find(|&order| unsafe { ffi::PyBuffer_IsContiguous(view, order as _) } != 0);
-    out.field(b'A', format);
+    out.field(Tag::Buffer, format);
     out.number(view.itemsize as usize);
     out.number(shape.len());
     shape.iter().for_each(|&length| out.number(length as usize));
-    out.open(order.unwrap_or(b'C'), view.len as usize);
+    out.open(if order == Some(b'F') { Tag::ColumnMajor } else { Tag::RowMajor }, view.len as usize);
 
     // The innermost axes that lie side by side are one run of bytes; the others are counted through.
     let (mut outer, mut run) = if order.is_some() { (0, view.len) } else { (shape.len(), view.itemsize) };

@@ -5,8 +5,7 @@ use pyo3::ffi;
 use pyo3::prelude::*;
 use pyo3::types::{PyDict, PyFunction, PyInt, PyList, PyModule, PyString, PyTuple, PyType};
 
-use super::reads::Frame;
-use super::{Object, Walk, scalar};
+use super::CodeContext;
 use crate::DependencyKind;
 use crate::cpython::bookkeeping::Bookkeeping;
 use crate::cpython::classes::{
@@ -15,10 +14,12 @@ use crate::cpython::classes::{
 };
 use crate::cpython::guard::{Probe, instance_dict};
 use crate::cpython::unless_raised;
+use crate::cpython::walk::values::scalar;
+use crate::cpython::walk::{Object, Walk};
 
 /// What a step gives.
 #[derive(Clone)]
-pub(super) enum Found<'py> {
+pub(crate) enum LookedUp<'py> {
     Value(Object<'py>),
     /// A library's module worked it out, and the guard cannot ask again.
     Computed(Object<'py>),
@@ -28,7 +29,7 @@ pub(super) enum Found<'py> {
     NeedsWhole,
 }
 
-impl<'py> Found<'py> {
+impl<'py> LookedUp<'py> {
     fn of(value: Option<Object<'py>>) -> Self {
         value.map_or_else(|| Self::Note("absent".into()), Self::Value)
     }
@@ -44,29 +45,33 @@ enum Routine {
 }
 
 impl<'py> Walk<'_, 'py> {
-    pub(super) fn variable(
+    pub(crate) fn variable(
         &mut self,
         name: &Bound<'py, PyString>,
-        frame: &Frame<'py>,
+        context: &CodeContext<'py>,
         may_be_free: bool,
-    ) -> PyResult<(Found<'py>, DependencyKind)> {
-        if let Some(cell) = frame.cells.get(name.to_str()?).filter(|_| may_be_free) {
-            return Ok((Found::of(self.seen.one(&frame.owner, Probe::Cell(*cell))), DependencyKind::Closure));
+    ) -> PyResult<(LookedUp<'py>, DependencyKind)> {
+        if let Some(cell) = context.cells.get(name.to_str()?).filter(|_| may_be_free) {
+            return Ok((
+                LookedUp::of(self.guard.one(&context.owner, Probe::Cell(*cell))),
+                DependencyKind::Closure,
+            ));
         }
-        if !frame.globals.is_exact_instance_of::<PyDict>() || !frame.builtins.is_exact_instance_of::<PyDict>()
+        if !context.globals.is_exact_instance_of::<PyDict>()
+            || !context.builtins.is_exact_instance_of::<PyDict>()
         {
             self.opaque("globals or builtins that are not a plain dict");
         }
-        if let Some(value) = self.seen.global(&frame.globals, name) {
-            return Ok((Found::of(self.settled(value)?), DependencyKind::Global));
+        if let Some(value) = self.guard.global(&context.globals, name) {
+            return Ok((LookedUp::of(self.load_if_lazy(value)?), DependencyKind::Global));
         }
-        let builtin = frame.builtins.cast().ok().and_then(|builtins| self.seen.global(builtins, name));
+        let builtin = context.builtins.cast().ok().and_then(|builtins| self.guard.global(builtins, name));
         let kind = if builtin.is_some() { DependencyKind::Builtin } else { DependencyKind::Global };
-        Ok((Found::of(builtin), kind))
+        Ok((LookedUp::of(builtin), kind))
     }
 
     /// The value itself, or what it loads if `lazy import` bound it. `None` if that fails.
-    pub(super) fn settled(&mut self, value: Object<'py>) -> PyResult<Option<Object<'py>>> {
+    pub(crate) fn load_if_lazy(&mut self, value: Object<'py>) -> PyResult<Option<Object<'py>>> {
         if cfg!(Py_3_15)
             && !is_written_in_python(&value.get_type())
             && qualname(&value.get_type()) == "lazy_import"
@@ -76,13 +81,13 @@ impl<'py> Walk<'_, 'py> {
         Ok(Some(value))
     }
 
-    pub(super) fn attribute(
+    pub(crate) fn attribute(
         &mut self,
         base: &Object<'py>,
         name: &Bound<'py, PyString>,
-    ) -> PyResult<Found<'py>> {
+    ) -> PyResult<LookedUp<'py>> {
         if scalar::is_scalar(base) {
-            return Ok(Found::NeedsWhole);
+            return Ok(LookedUp::NeedsWhole);
         }
         let library = base.cast::<PyModule>().ok().and_then(|module| instance_dict(module));
         let Some(globals) = library.filter(|globals| self.libraries.of_namespace(globals).is_some()) else {
@@ -92,16 +97,16 @@ impl<'py> Walk<'_, 'py> {
         let is_plain = base.is_exact_instance_of::<PyModule>() && globals.contains(name)?;
         let asked = if is_plain { None } else { self.importing(|| base.getattr(name))? };
         Ok(match (self.stored_attribute(base, name)?, asked) {
-            (Found::Value(value), _) if self.is_exported_method(&value, name) => Found::Note(format!(
+            (LookedUp::Value(value), _) if self.is_exported_method(&value, name) => LookedUp::Note(format!(
                 "{name} of {}",
                 self.libraries.of_namespace(&globals).unwrap_or_default()
             )),
-            (Found::Value(value), _) => Found::Value(value),
+            (LookedUp::Value(value), _) => LookedUp::Value(value),
             (_, Some(value)) if value.is_callable() || value.is_instance_of::<PyModule>() => {
-                Found::Value(value)
+                LookedUp::Value(value)
             }
-            (_, Some(value)) => Found::Computed(value),
-            (_, None) => Found::of(None),
+            (_, Some(value)) => LookedUp::Computed(value),
+            (_, None) => LookedUp::of(None),
         })
     }
 
@@ -116,43 +121,47 @@ impl<'py> Walk<'_, 'py> {
             && self.libraries.export(value, None).is_none()
     }
 
-    fn stored_attribute(&mut self, base: &Object<'py>, name: &Bound<'py, PyString>) -> PyResult<Found<'py>> {
+    fn stored_attribute(
+        &mut self,
+        base: &Object<'py>,
+        name: &Bound<'py, PyString>,
+    ) -> PyResult<LookedUp<'py>> {
         let py = self.py;
-        self.seen.one(base, Probe::Class);
+        self.guard.one(base, Probe::Class);
         let class = base.get_type();
         let routine = self.routine(&class);
-        let member = self.seen.one(&class, Probe::Member(name));
+        let member = self.guard.one(&class, Probe::Member(name));
         if routine == Routine::Other {
-            return Ok(Found::NeedsWhole);
+            return Ok(LookedUp::NeedsWhole);
         }
         if let Some(descriptor) = member.as_ref().filter(|member| is_data_descriptor(member)) {
             return Ok(self.described(base, name, descriptor));
         }
         let globals = instance_dict(base).filter(|_| routine == Routine::Module);
         let own = match &globals {
-            Some(globals) => self.seen.global(globals, name),
-            None if routine == Routine::Class => self.seen.one(base, Probe::Member(name)),
-            None => self.seen.one(base, Probe::Own(name)),
+            Some(globals) => self.guard.global(globals, name),
+            None if routine == Routine::Class => self.guard.one(base, Probe::Member(name)),
+            None => self.guard.one(base, Probe::Own(name)),
         };
         Ok(match (own, member) {
             // A function is no method until an instance binds it.
             (Some(own), _) if routine == Routine::Class && !own.is_instance_of::<PyFunction>() => {
                 self.unbound(own)
             }
-            (Some(own), _) => Found::of(self.settled(own)?),
+            (Some(own), _) => LookedUp::of(self.load_if_lazy(own)?),
             (None, Some(member)) => self.unbound(member),
             (None, None) => {
                 let hook = intern!(py, "__getattr__");
-                let has_hook = self.seen.one(&class, Probe::Member(hook)).is_some()
-                    || globals.is_some_and(|globals| self.seen.global(&globals, hook).is_some());
-                if has_hook { Found::NeedsWhole } else { Found::of(None) }
+                let has_hook = self.guard.one(&class, Probe::Member(hook)).is_some()
+                    || globals.is_some_and(|globals| self.guard.global(&globals, hook).is_some());
+                if has_hook { LookedUp::NeedsWhole } else { LookedUp::of(None) }
             }
         })
     }
 
     fn routine(&mut self, class: &Bound<'py, PyType>) -> Routine {
         let py = self.py;
-        let method = self.seen.one(class, Probe::Member(intern!(py, "__getattribute__")));
+        let method = self.guard.one(class, Probe::Member(intern!(py, "__getattribute__")));
         let Some(method) = method.filter(|method| method.get_type_ptr() == &raw mut ffi::PyWrapperDescr_Type)
         else {
             return Routine::Other;
@@ -175,7 +184,7 @@ impl<'py> Walk<'_, 'py> {
         base: &Object<'py>,
         name: &Bound<'py, PyString>,
         descriptor: &Object<'py>,
-    ) -> Found<'py> {
+    ) -> LookedUp<'py> {
         // These are left out when a function or class counts whole.
         let is_title = is_native_getter(descriptor)
             && (base.is_instance_of::<PyFunction>() || base.is_instance_of::<PyType>())
@@ -185,35 +194,35 @@ impl<'py> Walk<'_, 'py> {
             || is_slot(descriptor)
             || !is_written_in_python(&class) && qualname(&class) == "_tuplegetter")
         {
-            return Found::NeedsWhole;
+            return LookedUp::NeedsWhole;
         }
         let read = || Probe::Field(descriptor.as_borrowed()).read(base);
         match (read(), read()) {
-            (Some(first), Some(second)) if !first.is(&second) => Found::NeedsWhole,
+            (Some(first), Some(second)) if !first.is(&second) => LookedUp::NeedsWhole,
             // An empty slot falls back on `__getattr__`.
-            (None, _) => Found::NeedsWhole,
-            _ => Found::of(self.seen.one(base, Probe::Field(descriptor))),
+            (None, _) => LookedUp::NeedsWhole,
+            _ => LookedUp::of(self.guard.one(base, Probe::Field(descriptor))),
         }
     }
 
     /// A member of a class, unless reading it would bind it or run code.
-    fn unbound(&mut self, member: Object<'py>) -> Found<'py> {
+    fn unbound(&mut self, member: Object<'py>) -> LookedUp<'py> {
         if member.get_type_ptr() == &raw mut ffi::PyStaticMethod_Type {
-            return Found::of(self.field(&member, "__func__"));
+            return LookedUp::of(self.field(&member, "__func__"));
         }
-        if is_descriptor(&member) { Found::NeedsWhole } else { Found::Value(member) }
+        if is_descriptor(&member) { LookedUp::NeedsWhole } else { LookedUp::Value(member) }
     }
 
-    pub(super) fn item(&mut self, base: &Object<'py>, key: &Object<'py>) -> PyResult<Found<'py>> {
-        self.seen.one(base, Probe::Class);
+    pub(crate) fn item(&mut self, base: &Object<'py>, key: &Object<'py>) -> PyResult<LookedUp<'py>> {
+        self.guard.one(base, Probe::Class);
         if base.is_exact_instance_of::<PyDict>() && is_plain_key(key) {
-            return Ok(Found::of(self.seen.one(base, Probe::Entry(key))));
+            return Ok(LookedUp::of(self.guard.one(base, Probe::Entry(key))));
         }
         if (base.is_exact_instance_of::<PyList>() || base.is_exact_instance_of::<PyTuple>())
             && key.is_exact_instance_of::<PyInt>()
             && let Ok(index) = key.extract()
         {
-            return Ok(Found::of(self.seen.one(base, Probe::Index(index))));
+            return Ok(LookedUp::of(self.guard.one(base, Probe::Index(index))));
         }
         let class = base.get_type();
         if qualname(&class) == "_Environ"
@@ -224,19 +233,19 @@ impl<'py> Walk<'_, 'py> {
         {
             return self.item(&data, &key);
         }
-        Ok(Found::NeedsWhole)
+        Ok(LookedUp::NeedsWhole)
     }
 
     /// Whether storing an attribute or item of the object runs no code that could read the rest of it.
-    pub(super) fn stores_plainly(&mut self, object: &Object<'py>) -> bool {
-        self.seen.one(object, Probe::Class);
+    pub(crate) fn stores_plainly(&mut self, object: &Object<'py>) -> bool {
+        self.guard.one(object, Probe::Class);
         if object.is_exact_instance_of::<PyDict>() || object.is_exact_instance_of::<PyModule>() {
             return true;
         }
         let object_class = self.py.get_type::<PyAny>();
         object.get_type().mro().iter().filter(|base| !base.is(&object_class)).all(|base| {
             base.cast().is_ok_and(is_written_in_python)
-                && self.seen.attributes(&base, Bookkeeping::Class, &[]).chunks_exact(2).all(|pair| {
+                && self.guard.attributes(&base, Bookkeeping::Class, &[]).chunks_exact(2).all(|pair| {
                     let is_hook = |name: String| {
                         matches!(&*name, "__setattr__" | "__delattr__" | "__setitem__" | "__delitem__")
                     };

@@ -4,11 +4,12 @@ use pyo3::prelude::*;
 use pyo3::types::{IntoPyDict, PyBool, PyBytes, PyComplex, PyEllipsis, PyFloat, PyInt, PyString};
 
 use crate::digest::Encoder;
+use crate::tag::Tag;
 
 /// Anything longer is a node of its own, so that it is hashed once however often it is met.
 const MOST_INLINE: usize = 256;
 
-pub(super) fn is_scalar(value: &Bound<'_, PyAny>) -> bool {
+pub(crate) fn is_scalar(value: &Bound<'_, PyAny>) -> bool {
     value.is_exact_instance_of::<PyInt>()
         || value.is_exact_instance_of::<PyString>()
         || value.is_exact_instance_of::<PyFloat>()
@@ -19,7 +20,7 @@ pub(super) fn is_scalar(value: &Bound<'_, PyAny>) -> bool {
         || value.is_exact_instance_of::<PyEllipsis>()
 }
 
-pub(super) fn is_small(value: &Bound<'_, PyAny>) -> bool {
+pub(crate) fn is_small(value: &Bound<'_, PyAny>) -> bool {
     if value.is_exact_instance_of::<PyInt>() {
         value.extract::<i64>().is_ok()
     } else if value.is_exact_instance_of::<PyString>() || value.is_exact_instance_of::<PyBytes>() {
@@ -30,19 +31,19 @@ pub(super) fn is_small(value: &Bound<'_, PyAny>) -> bool {
 }
 
 /// Writes a scalar, or the scalar that an instance of a subclass is. No method of the subclass runs.
-pub(super) fn write(value: &Bound<'_, PyAny>, out: &mut Encoder) -> PyResult<()> {
+pub(crate) fn write(value: &Bound<'_, PyAny>, out: &mut Encoder) -> PyResult<()> {
     let py = value.py();
     if let Ok(flag) = value.cast::<PyBool>() {
-        out.field(b't', &[u8::from(flag.is_true())]);
+        out.field(Tag::Bool, &[u8::from(flag.is_true())]);
     } else if value.is_instance_of::<PyInt>() {
         if let Ok(small) = value.extract::<i64>() {
-            out.field(b'i', &small.to_le_bytes());
+            out.field(Tag::Int, &small.to_le_bytes());
         } else {
             let int = py.get_type::<PyInt>();
             let length = int.call_method1("bit_length", (value,))?.extract::<usize>()? / 8 + 1;
             let signed = [("signed", true)].into_py_dict(py)?;
             out.field(
-                b'I',
+                Tag::LargeInt,
                 int.call_method("to_bytes", (value, length, "little"), Some(&signed))?.extract()?,
             );
         }
@@ -52,17 +53,17 @@ pub(super) fn write(value: &Bound<'_, PyAny>, out: &mut Encoder) -> PyResult<()>
             Err(_) => {
                 let bytes =
                     py.get_type::<PyString>().call_method1("encode", (text, "utf-8", "surrogatepass"))?;
-                out.field(b's', bytes.extract()?);
+                out.field(Tag::Text, bytes.extract()?);
             }
         }
     } else if let Ok(float) = value.cast::<PyFloat>() {
-        out.field(b'f', &float.value().to_le_bytes());
+        out.field(Tag::Float, &float.value().to_le_bytes());
     } else if let Ok(bytes) = value.cast::<PyBytes>() {
-        out.field(b'b', bytes.as_bytes());
+        out.field(Tag::Bytes, bytes.as_bytes());
     } else if let Ok(complex) = value.cast::<PyComplex>() {
-        out.field(b'c', [complex.real().to_le_bytes(), complex.imag().to_le_bytes()].as_flattened());
+        out.field(Tag::Complex, [complex.real().to_le_bytes(), complex.imag().to_le_bytes()].as_flattened());
     } else {
-        out.field(if value.is_none() { b'n' } else { b'e' }, &[]);
+        out.field(if value.is_none() { Tag::None } else { Tag::Ellipsis }, &[]);
     }
     Ok(())
 }

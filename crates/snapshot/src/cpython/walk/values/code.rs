@@ -9,6 +9,7 @@ use pyo3::types::{PyCode, PyFrozenSet, PyString, PyTuple};
 use super::scalar;
 use crate::Digest;
 use crate::digest::Encoder;
+use crate::tag::Tag;
 
 /// It depends on where the function was defined, not on what it does.
 const CO_NESTED: u32 = 0x10;
@@ -17,7 +18,7 @@ const CO_NESTED: u32 = 0x10;
 const CO_FUTURE_ANNOTATIONS: u32 = 0x100_0000;
 
 /// The tree, and what outside it decides how it is compiled.
-pub(super) fn tree_digest(
+pub(crate) fn tree_digest(
     code: &Bound<'_, PyAny>,
     tree: &Tree,
     private_class: Option<&str>,
@@ -28,7 +29,7 @@ pub(super) fn tree_digest(
             let mut text = Vec::new();
             tree.write_canonical(&mut |bytes| text.extend_from_slice(bytes));
             let mut out = Encoder::default();
-            out.field(b'Y', &text);
+            out.field(Tag::Tree, &text);
             if let Some(class) = private_class {
                 out.text(class);
             }
@@ -42,7 +43,7 @@ pub(super) fn tree_digest(
 }
 
 /// The instructions, names and constants, with those of nested code. Positions and docstrings are left out.
-pub(super) fn bytecode_digest(code: &Bound<'_, PyAny>) -> PyResult<Digest> {
+pub(crate) fn bytecode_digest(code: &Bound<'_, PyAny>) -> PyResult<Digest> {
     static DIGESTS: WeakMap<Digest> = WeakMap::new();
     if let Some(known) = DIGESTS.get(code) {
         return Ok(known);
@@ -56,7 +57,7 @@ pub(super) fn bytecode_digest(code: &Bound<'_, PyAny>) -> PyResult<Digest> {
         if item.is_instance_of::<PyCode>() {
             let instructions = item.getattr("co_code")?;
             let instructions: &[u8] = instructions.extract()?;
-            out.field(b'K', instructions);
+            out.field(Tag::CodeObject, instructions);
             out.number((item.getattr("co_flags")?.extract::<u32>()? & !CO_NESTED) as usize);
             for name in FIELDS {
                 waiting.push(item.getattr(name)?);
@@ -72,7 +73,7 @@ pub(super) fn bytecode_digest(code: &Bound<'_, PyAny>) -> PyResult<Digest> {
             out.number(constants.len());
             waiting.extend(constants);
         } else if let Ok(tuple) = item.cast::<PyTuple>() {
-            out.field(b'(', &[]);
+            out.field(Tag::Tuple, &[]);
             out.number(tuple.len());
             waiting.extend(tuple);
         } else if let Ok(set) = item.cast::<PyFrozenSet>() {
@@ -81,14 +82,14 @@ pub(super) fn bytecode_digest(code: &Bound<'_, PyAny>) -> PyResult<Digest> {
                 .map(|member| Ok((member.repr()?.to_string(), member)))
                 .collect::<PyResult<Vec<_>>>()?;
             members.sort_by(|(first, _), (second, _)| first.cmp(second));
-            out.field(b'S', &[]);
+            out.field(Tag::Members, &[]);
             out.number(members.len());
             waiting.extend(members.into_iter().map(|(_, member)| member));
         } else if scalar::is_scalar(&item) {
             scalar::write(&item, &mut out)?;
         } else {
             // A slice, or whatever a tool has put among the constants.
-            out.field(b'r', item.repr()?.to_string().as_bytes());
+            out.field(Tag::Printed, item.repr()?.to_string().as_bytes());
         }
     }
     DIGESTS.insert(code, out.finish())

@@ -5,32 +5,37 @@ use livescope_namespace::cpython::class_member;
 use pyo3::prelude::*;
 use pyo3::types::PyString;
 
-use super::layout::{Core, Layout, Pickling, compares_by_identity};
-use super::{Object, Task, Walk, buffer, scalar};
+use super::buffer;
+use super::layout::{Contents, Layout, Pickling};
 use crate::cpython::bookkeeping::Bookkeeping;
 use crate::cpython::classes::{is_native_getter, is_slot, native_base, qualname, slots};
 use crate::cpython::guard::{Address, Probe, View};
+use crate::cpython::walk::{Object, PartName, Task, Walk};
+use crate::tag::Tag;
 
 impl<'py> Walk<'_, 'py> {
-    pub(super) fn content(&mut self, object: &Object<'py>) -> PyResult<()> {
+    pub(crate) fn instance(&mut self, object: &Object<'py>) -> PyResult<()> {
         let layout = self.layout(&object.get_type());
-        self.out.field(b'O', &[]);
+        self.key.tag(Tag::Object);
         self.class_of(object);
-        if matches!(layout.core, Core::Nothing | Core::Foreign) && compares_by_identity(&layout.class) {
-            self.has_identity();
+        if layout.has_identity {
+            self.key.give_identity();
         }
         // Such an object stands for something that lives elsewhere, as a logger does.
-        let is_handle =
-            layout.core == Core::Nothing && layout.is_library && layout.pickling == Pickling::OwnReduce;
-        match layout.core {
-            Core::Frozen => {
+        let is_handle = layout.contents == Contents::Nothing
+            && layout.is_library
+            && layout.pickling == Pickling::OwnReduce;
+        match layout.contents {
+            Contents::Frozen => {
                 self.pickled(object, &layout)?;
                 if layout.is_library { Ok(()) } else { self.attributes(object, &layout, layout.bookkeeping) }
             }
-            Core::Foreign => self.foreign(object, &layout),
+            Contents::Foreign => self.foreign(object, &layout),
             _ if is_handle => self.foreign(object, &layout),
-            Core::Fields(_) | Core::Wrapper(_) => self.held(object, &layout),
-            _ if layout.pickling == Pickling::Inherited || self.here.is_hidden => self.held(object, &layout),
+            Contents::Fields(_) | Contents::Wrapper(_) => self.stored_state(object, &layout),
+            _ if layout.pickling == Pickling::Inherited || !self.key.is_on() => {
+                self.stored_state(object, &layout)
+            }
             _ => {
                 self.watch(Task::State(object.clone()));
                 self.pickled(object, &layout).map(drop)
@@ -38,22 +43,27 @@ impl<'py> Walk<'_, 'py> {
         }
     }
 
-    pub(super) fn class_of(&mut self, object: &Object<'py>) {
-        let class = self.seen.one(object, Probe::Class);
-        class.into_iter().for_each(|class| self.link(Task::Value(class)));
+    pub(crate) fn class_of(&mut self, object: &Object<'py>) {
+        let class = self.guard.one(object, Probe::Class);
+        if let Some(class) = class {
+            self.link(Task::Value(class));
+        }
     }
 
     fn foreign(&mut self, object: &Object<'py>, layout: &Layout<'py>) -> PyResult<()> {
         // SAFETY: the table of a live class is null or valid.
         let exports = unsafe { slots(&native_base(&layout.class)).tp_as_buffer.as_ref() }
             .is_some_and(|it| it.bf_getbuffer.is_some());
-        let is_written = self.here.is_hidden || exports && buffer::write(object, &mut self.out)?;
+        let is_written = match self.key.encoder() {
+            Some(fields) => exports && buffer::write(object, fields)?,
+            None => true,
+        };
         if is_written || !self.pickled(object, layout)? {
             self.unwatched(format!("an object of type {}", qualname(&layout.class)));
         }
         // A masked array keeps its mask there, and NumPy does not pickle what a subclass adds.
         if exports || !layout.is_library {
-            if exports || self.here.is_hidden {
+            if exports || !self.key.is_on() {
                 self.attributes(object, layout, layout.bookkeeping)?;
             } else {
                 self.watch(Task::State(object.clone()));
@@ -63,18 +73,18 @@ impl<'py> Walk<'_, 'py> {
     }
 
     /// All that the object holds, read directly.
-    pub(super) fn held(&mut self, object: &Object<'py>, layout: &Layout<'py>) -> PyResult<()> {
-        match layout.core {
-            Core::Nothing | Core::Frozen | Core::Foreign => {}
-            Core::Scalar => scalar::write(object, &mut self.out)?,
-            Core::List => self.put_view(object, View::List)?,
-            Core::Tuple => self.put_view(object, View::Tuple)?,
-            Core::Dict => self.put_view(object, View::Dict)?,
-            Core::Set => {
+    pub(crate) fn stored_state(&mut self, object: &Object<'py>, layout: &Layout<'py>) -> PyResult<()> {
+        match layout.contents {
+            Contents::Nothing | Contents::Frozen | Contents::Foreign => {}
+            Contents::Scalar => self.key.scalar(object)?,
+            Contents::List => self.put_view(object, View::List)?,
+            Contents::Tuple => self.put_view(object, View::Tuple)?,
+            Contents::Dict => self.put_view(object, View::Dict)?,
+            Contents::Set => {
                 let members = self.view(object, View::Iterated);
-                self.link(Task::Members(members));
+                self.link(Task::Members(members.into()));
             }
-            Core::OrderedDict => {
+            Contents::OrderedDict => {
                 let entries = self.view(object, View::Dict);
                 let values: AHashMap<_, _> =
                     entries.chunks_exact(2).map(|pair| (Address::of(&pair[0]), &pair[1])).collect();
@@ -83,23 +93,23 @@ impl<'py> Walk<'_, 'py> {
                 keys.iter()
                     .try_for_each(|key| self.put_optional(values.get(&Address::of(key)).copied().cloned()))?;
             }
-            Core::DefaultDict => {
+            Contents::DefaultDict => {
                 self.put_view(object, View::Dict)?;
                 self.put_field(object, "default_factory")?;
             }
-            Core::Deque => {
+            Contents::Deque => {
                 self.put_view(object, View::Iterated)?;
                 self.put_field(object, "maxlen")?;
             }
-            Core::Fields(names) => {
+            Contents::Fields(names) => {
                 names.iter().try_for_each(|name| self.put_field(object, name))?;
                 // The dictionary of such an object holds copies and caches.
                 if layout.is_exact {
                     return Ok(());
                 }
             }
-            Core::Wrapper(names) => names.iter().try_for_each(|name| self.put_field(object, name))?,
-            Core::MappingView => {
+            Contents::Wrapper(names) => names.iter().try_for_each(|name| self.put_field(object, name))?,
+            Contents::MappingView => {
                 let referents = self.py.import("gc")?.call_method1("get_referents", (object,))?;
                 self.put_all(&referents.extract::<Vec<_>>()?)?;
             }
@@ -108,51 +118,38 @@ impl<'py> Walk<'_, 'py> {
     }
 
     /// The instance's dictionary and slots.
-    pub(super) fn attributes(
+    pub(crate) fn attributes(
         &mut self,
         object: &Object<'py>,
         layout: &Layout<'py>,
         bookkeeping: Bookkeeping,
     ) -> PyResult<()> {
         let entries = self.own_attributes(object, bookkeeping);
-        self.put_entries(&entries)?;
+        self.put_pairs(&entries, PartName::Attribute)?;
         let ignored = self.ignored_attributes.get(&Address::of(object)).cloned().unwrap_or_default();
         for (name, descriptor) in
             layout.slots.iter().filter(|(name, _)| !ignored.iter().any(|it| it.is(name)))
         {
-            let value = self.seen.one(object, Probe::Field(descriptor));
-            scalar::write(name, &mut self.out)?;
-            self.put_optional(value)?;
+            match self.guard.one(object, Probe::Field(descriptor)) {
+                Some(value) => self.put_part(PartName::Attribute(name), &value)?,
+                None => self.key.tag(Tag::Empty),
+            }
         }
         Ok(())
     }
 
     /// The names and values in the object's dictionary, but for bookkeeping and what is ignored.
-    pub(super) fn own_attributes(
+    pub(crate) fn own_attributes(
         &mut self,
         object: &Object<'py>,
         bookkeeping: Bookkeeping,
     ) -> Vec<Object<'py>> {
         let ignored = self.ignored_attributes.get(&Address::of(object)).map_or(&[][..], Vec::as_slice);
-        self.seen.attributes(object, bookkeeping, ignored)
+        self.guard.attributes(object, bookkeeping, ignored)
     }
 
-    /// Names and values, by turns. No hasher applies to a name.
-    pub(super) fn put_entries(&mut self, entries: &[Object<'py>]) -> PyResult<()> {
-        self.out.number(entries.len());
-        for pair in entries.chunks_exact(2) {
-            if scalar::is_small(&pair[0]) {
-                scalar::write(&pair[0], &mut self.out)?
-            } else {
-                self.put(&pair[0])?
-            }
-            self.put(&pair[1])?;
-        }
-        Ok(())
-    }
-
-    pub(super) fn view(&mut self, object: &Object<'py>, view: View) -> Vec<Object<'py>> {
-        self.seen.all(object, view).unwrap_or_else(|| {
+    pub(crate) fn view(&mut self, object: &Object<'py>, view: View) -> Vec<Object<'py>> {
+        self.guard.all(object, view).unwrap_or_else(|| {
             self.opaque("a container that changed while it was read");
             Vec::new()
         })
@@ -160,7 +157,7 @@ impl<'py> Walk<'_, 'py> {
 
     fn put_view(&mut self, object: &Object<'py>, view: View) -> PyResult<()> {
         let parts = self.view(object, view);
-        self.put_all(&parts)
+        if view == View::Dict { self.put_pairs(&parts, PartName::Key) } else { self.put_all(&parts) }
     }
 
     fn put_field(&mut self, object: &Object<'py>, name: &str) -> PyResult<()> {
@@ -169,20 +166,20 @@ impl<'py> Walk<'_, 'py> {
     }
 
     /// What a standard class keeps under `name`, in C or in the instance's dictionary.
-    pub(super) fn field(&mut self, object: &Object<'py>, name: &str) -> Option<Object<'py>> {
+    pub(crate) fn field(&mut self, object: &Object<'py>, name: &str) -> Option<Object<'py>> {
         let (class, name) = (object.get_type(), PyString::intern(self.py, name));
         let members = [class_member(&native_base(&class), &name), class_member(&class, &name)];
         let Some(descriptor) =
             members.into_iter().flatten().find(|member| is_slot(member) || is_native_getter(member))
         else {
-            return self.seen.one(object, Probe::Own(&name));
+            return self.guard.one(object, Probe::Own(&name));
         };
         let read = || Probe::Field(descriptor.as_borrowed()).read(object);
         // A getter that makes a new object each time, or fails, reports something that does not change.
         match (read(), read()) {
             (Some(first), Some(second)) if !first.is(&second) => Some(first),
             (None, _) if name != "cell_contents" && !is_slot(&descriptor) => None,
-            _ => self.seen.one(object, Probe::Field(&descriptor)),
+            _ => self.guard.one(object, Probe::Field(&descriptor)),
         }
     }
 }

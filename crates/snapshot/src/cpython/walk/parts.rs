@@ -1,0 +1,148 @@
+//! What a running task can say: that it has a part or a dependency, or that it cannot see something.
+
+use livescope_runtime::Exception;
+use pyo3::prelude::*;
+
+use super::report::{self, Entry};
+use super::values::scalar;
+use super::{Coverage, Object, Task, Walk};
+use crate::DependencyKind;
+use crate::graph::NodeId;
+use crate::tag::Tag;
+
+/// `__reduce__` or a hasher may make a new object each time, for ever.
+const MOST_NESTED_STAND_INS: u32 = 100_000;
+
+/// Where in a container or instance a part is.
+#[derive(Clone, Copy)]
+pub(crate) enum PartName<'a, 'py> {
+    Attribute(&'a Object<'py>),
+    Key(&'a Object<'py>),
+    Index(#[expect(dead_code, reason = "an item's place is implied by the order")] usize),
+}
+
+impl<'py> Walk<'_, 'py> {
+    /// Makes the task's node the next part of this one. Gives that node, unless it is only guarded.
+    pub(super) fn link(&mut self, task: Task<'py>) -> Option<NodeId> {
+        if !self.key.is_on() {
+            self.watch(task);
+            return None;
+        }
+        let node = self.tasks.add(task, Coverage::KeyAndGuard, self.visit.stand_in_depth);
+        self.key.edge(node);
+        Some(node)
+    }
+
+    /// Has the guard cover the task, and the fingerprint not.
+    pub(super) fn watch(&mut self, task: Task<'py>) {
+        if self.guard.is_on {
+            let node = self.tasks.add(task, Coverage::GuardOnly, self.visit.stand_in_depth);
+            self.notes.hidden_edges.push((self.visit.node, node));
+        }
+    }
+
+    /// Whether the value is written in place, and has no node of its own.
+    pub(super) fn is_inline(&self, value: &Object<'py>) -> bool {
+        scalar::is_small(value) && self.hasher_for(value).is_none()
+    }
+
+    /// Makes a value the next part of this node.
+    pub(super) fn put(&mut self, value: &Object<'py>) -> PyResult<()> {
+        self.put_node(value).map(drop)
+    }
+
+    /// As `put`, and gives the value's node if it has one.
+    fn put_node(&mut self, value: &Object<'py>) -> PyResult<Option<NodeId>> {
+        self.py.check_signals()?;
+        if self.is_inline(value) {
+            return self.key.scalar(value).map(|()| None);
+        }
+        Ok(self.link(Task::Value(value.clone())))
+    }
+
+    /// Makes an attribute or item the next part of this node, after its name or key.
+    pub(super) fn put_part(&mut self, name: PartName<'_, 'py>, value: &Object<'py>) -> PyResult<()> {
+        match name {
+            // No hasher applies to an attribute's name.
+            PartName::Attribute(name) if scalar::is_small(name) => self.key.scalar(name)?,
+            PartName::Attribute(key) | PartName::Key(key) => self.put(key)?,
+            PartName::Index(_) => {}
+        }
+        self.put_node(value).map(drop)
+    }
+
+    pub(super) fn put_all(&mut self, values: &[Object<'py>]) -> PyResult<()> {
+        self.key.number(values.len());
+        values.iter().enumerate().try_for_each(|(index, value)| self.put_part(PartName::Index(index), value))
+    }
+
+    /// `entries` has names or keys, and values, by turns.
+    pub(super) fn put_pairs<'e>(
+        &mut self,
+        entries: &'e [Object<'py>],
+        name: fn(&'e Object<'py>) -> PartName<'e, 'py>,
+    ) -> PyResult<()> {
+        self.key.number(entries.len());
+        entries.chunks_exact(2).try_for_each(|pair| self.put_part(name(&pair[0]), &pair[1]))
+    }
+
+    pub(super) fn put_optional(&mut self, value: Option<Object<'py>>) -> PyResult<()> {
+        match value {
+            Some(value) => self.put(&value)?,
+            None => self.key.tag(Tag::Empty),
+        }
+        Ok(())
+    }
+
+    /// Records that the current definition depends on `name`. Returns `None` if it is only guarded.
+    pub(super) fn depend(
+        &mut self,
+        name: String,
+        kind: DependencyKind,
+        task: Task<'py>,
+    ) -> PyResult<Option<NodeId>> {
+        if !self.key.is_on() {
+            self.watch(task);
+            return Ok(None);
+        }
+        let shown = match &task {
+            _ if !self.guard.is_on => None,
+            Task::Value(value) => Some(report::show(value)?),
+            Task::Note(words) => Some(format!("<{words}>")),
+            _ => Some("<object>".into()),
+        };
+        let value = self.tasks.add(task, Coverage::KeyAndGuard, self.visit.stand_in_depth);
+        let node = self.tasks.reserve();
+        self.key.dependency(node, &name, kind, value);
+        if let Some(value) = shown {
+            self.notes.entries.insert(node, Entry { name, kind, value });
+        }
+        Ok(Some(node))
+    }
+
+    /// Records that the fingerprint cannot see all of this node.
+    pub(super) fn opaque(&mut self, what: impl Into<String>) {
+        if self.key.is_on() && self.guard.is_on {
+            self.notes.opaque.push((self.visit.node, what.into()));
+        }
+    }
+
+    /// Records that the guard cannot see all of this node.
+    pub(super) fn unwatched(&mut self, what: impl Into<String>) {
+        if self.guard.is_on {
+            self.notes.unwatched.push((self.visit.node, what.into()));
+        }
+    }
+
+    /// Records that the parts which follow were made by user code just now.
+    pub(super) fn descend_into_stand_in(&mut self) -> PyResult<()> {
+        self.visit.stand_in_depth += 1;
+        if self.visit.stand_in_depth <= MOST_NESTED_STAND_INS {
+            return Ok(());
+        }
+        let message = format!(
+            "hashers, registered wrappers or __reduce__ methods give values nested more than {MOST_NESTED_STAND_INS} deep"
+        );
+        Err(Exception::LimitExceeded.new_err(self.py, message))
+    }
+}

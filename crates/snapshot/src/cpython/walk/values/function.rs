@@ -1,0 +1,108 @@
+//! Functions written in Python.
+
+use livescope_runtime::intern;
+use pyo3::exceptions::PyRuntimeError;
+use pyo3::prelude::*;
+use pyo3::types::{PyDict, PyFunction};
+
+use super::code;
+use crate::cpython::bookkeeping::Bookkeeping;
+use crate::cpython::classes::{stored_text, text};
+use crate::cpython::guard::{Address, FUNCTION_FIELDS, Probe};
+use crate::cpython::library::Release;
+use crate::cpython::unless_raised;
+use crate::cpython::walk::{Object, PartName, Task, Walk};
+use crate::tag::Tag;
+
+/// The attributes of a function that can be replaced, as they were at one moment.
+pub(crate) struct Fields<'py> {
+    pub code: Object<'py>,
+    pub defaults: Option<Object<'py>>,
+    pub keyword_defaults: Option<Object<'py>>,
+    /// `None` if they are computed on demand, and that fails.
+    pub annotations: Option<Object<'py>>,
+    name: Option<Object<'py>>,
+}
+
+impl<'py> Walk<'_, 'py> {
+    /// A function as a value: whoever has it can also read its attributes.
+    pub(crate) fn function(&mut self, function: &Bound<'py, PyFunction>) -> PyResult<()> {
+        if !self.entered.contains_key(&Address::of(function))
+            && let Some(release) = self.libraries.of_function(function)
+            && self.library_function(function, &release)?
+        {
+            return Ok(());
+        }
+        self.key.give_identity();
+        self.key.tag(Tag::Function);
+        let name = self.fields(function)?.name;
+        self.put_optional(name)?;
+        self.link(Task::Code(function.clone(), None));
+        self.function_attributes(function)
+    }
+
+    /// Writes a function whose globals are a library's. False if the library generated it from text.
+    fn library_function(&mut self, function: &Bound<'py, PyFunction>, release: &Release) -> PyResult<bool> {
+        let py = self.py;
+        let code = function.getattr(intern!(py, "__code__"))?;
+        let definition = stored_text(&code, "co_qualname").unwrap_or_default();
+        if let Some((release, name)) = self.libraries.export(function, None) {
+            self.field(function, "__code__");
+            self.key.library_name(&release, &name);
+            self.key.text(&definition);
+            return Ok(true);
+        }
+        if stored_text(&code, "co_filename")
+            .is_some_and(|file| file.starts_with('<') && !file.starts_with("<frozen"))
+        {
+            return Ok(false);
+        }
+        // It was made at run time, as a decorator's wrapper is, so what it closes over is its settings.
+        let fields = self.fields(function)?;
+        let module =
+            function.getattr(intern!(py, "__globals__"))?.cast_into::<PyDict>()?.get_item("__name__")?;
+        let name = format!("{}.{definition}", module.as_ref().and_then(text).unwrap_or_default());
+        self.key.library_name(release, &name);
+        self.key.digest(code::bytecode_digest(&fields.code)?);
+        // Its cells hold a cache of the dispatch.
+        if name == "functools.singledispatch.<locals>.wrapper" {
+            let registry = self.field(function, "registry");
+            self.put_optional(registry)?;
+            for made_with_it in ["register", "dispatch", "registry", "_clear_cache"] {
+                self.ignore_attribute(function, made_with_it);
+            }
+            return self.function_attributes(function).map(|()| true);
+        }
+        self.put_optional(fields.defaults)?;
+        self.put_optional(fields.keyword_defaults)?;
+        for index in 0..code.getattr(intern!(py, "co_freevars"))?.len()? {
+            let value = self.guard.one(function, Probe::Cell(index));
+            self.put_optional(value)?;
+        }
+        self.function_attributes(function).map(|()| true)
+    }
+
+    fn function_attributes(&mut self, function: &Bound<'py, PyFunction>) -> PyResult<()> {
+        let entries = self.own_attributes(function, Bookkeeping::Wrapper);
+        self.put_pairs(&entries, PartName::Attribute)
+    }
+
+    pub(crate) fn fields(&mut self, function: &Bound<'py, PyFunction>) -> PyResult<Fields<'py>> {
+        let mut values = [const { None }; 5];
+        for (value, name) in values.iter_mut().zip(FUNCTION_FIELDS) {
+            *value = unless_raised(self.py, function.getattr(self.identifier(name).cast()?))?
+                .filter(|it| !it.is_none());
+        }
+        // A default may be the receiver, so a weak guard has to find the defaults rather than own them.
+        for (name, defaults) in FUNCTION_FIELDS.iter().zip(&values).skip(1).take(2) {
+            if let Some(defaults) = defaults.as_ref().filter(|_| self.guard.is_loose) {
+                self.field(function, name);
+                self.guard.one(defaults, Probe::Class);
+            }
+        }
+        self.guard.function(function, &values);
+        let [code, defaults, keyword_defaults, annotations, name] = values;
+        let code = code.ok_or_else(|| PyRuntimeError::new_err("the function's code cannot be read"))?;
+        Ok(Fields { code, defaults, keyword_defaults, annotations, name })
+    }
+}

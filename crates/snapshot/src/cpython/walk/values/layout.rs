@@ -1,0 +1,158 @@
+//! What the instances of a class hold, and so how they are read.
+
+use std::rc::Rc;
+
+use livescope_namespace::cpython::class_member;
+use livescope_runtime::intern;
+use pyo3::ffi;
+use pyo3::prelude::*;
+use pyo3::types::{PyString, PyType};
+
+use crate::cpython::bookkeeping::Bookkeeping;
+use crate::cpython::classes::{
+    is_slot, is_written_in_python, module_name, native_base, qualname, slots, stored,
+};
+use crate::cpython::guard::{Address, all_attributes};
+use crate::cpython::walk::{Object, Walk, known};
+
+/// What an instance holds besides its dictionary and slots.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Contents {
+    Nothing,
+    Scalar,
+    List,
+    Tuple,
+    Dict,
+    Set,
+    OrderedDict,
+    DefaultDict,
+    Deque,
+    /// It is these attributes, and no more.
+    Fields(&'static [&'static str]),
+    /// It is these attributes, and any that its user has put on it, as on a function.
+    Wrapper(&'static [&'static str]),
+    /// It shows the one mapping that it refers to.
+    MappingView,
+    /// It never changes, and is what it pickles as.
+    Frozen,
+    /// Only its buffer or the pickle protocol can tell.
+    Foreign,
+}
+
+/// How far a class departs from the pickling of its built-in base.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Pickling {
+    Inherited,
+    OwnState,
+    OwnReduce,
+}
+
+pub(crate) struct Layout<'py> {
+    pub class: Bound<'py, PyType>,
+    pub contents: Contents,
+    /// Whether the class is the very one that its contents are known by, and not a subclass.
+    pub is_exact: bool,
+    pub is_library: bool,
+    /// Whether code can tell one instance under two names from two equal ones.
+    pub has_identity: bool,
+    pub pickling: Pickling,
+    pub bookkeeping: Bookkeeping,
+    /// The names and descriptors of the `__slots__`.
+    pub slots: Vec<(Object<'py>, Object<'py>)>,
+}
+
+fn is_unhashable(class: &Bound<'_, PyType>) -> bool {
+    slots(class)
+        .tp_hash
+        .is_some_and(|hash| hash as usize == ffi::PyObject_HashNotImplemented as *const () as usize)
+}
+
+fn compares_by_identity(class: &Bound<'_, PyType>) -> bool {
+    let py = class.py();
+    let equals = |class| class_member(class, intern!(py, "__eq__")).map(|member| Address::of(&member));
+    equals(class) == equals(&py.get_type::<PyAny>())
+}
+
+impl<'py> Walk<'_, 'py> {
+    pub(crate) fn layout(&mut self, class: &Bound<'py, PyType>) -> Rc<Layout<'py>> {
+        if let Some(known) = self.layouts.get(&Address::of(class)) {
+            return known.clone();
+        }
+        let layout = Rc::new(self.find_layout(class));
+        self.layouts.insert(Address::of(class), layout.clone());
+        layout
+    }
+
+    fn find_layout(&mut self, class: &Bound<'py, PyType>) -> Layout<'py> {
+        let py = self.py;
+        let native = native_base(class);
+        let (mut listed, mut is_enum, mut own_slots) = (None, false, Vec::new());
+        for base in class.mro().iter().filter_map(|base| base.cast_into::<PyType>().ok()) {
+            let (module, name) = (module_name(&base), qualname(&base));
+            is_enum |= module == "enum" && name == "Enum";
+            // A subclass written in C may hold more than its base does.
+            let fits = |contents: &Contents| {
+                *contents == Contents::Frozen || base.is(&native) || is_written_in_python(&base)
+            };
+            listed = listed.or_else(|| {
+                known::contents(&module, &name).filter(fits).map(|contents| (contents, base.is(class)))
+            });
+            if is_written_in_python(&base) {
+                let mut members = Vec::new();
+                all_attributes(&base, Bookkeeping::Class, &[], |part| {
+                    members.push(part.clone());
+                    true
+                });
+                let own = members.chunks_exact(2).filter(|pair| is_slot(&pair[1]));
+                own_slots.extend(own.map(|pair| (pair[0].clone(), pair[1].clone())));
+            }
+        }
+        let is_bare = slots(&native).tp_basicsize == slots(&py.get_type::<PyAny>()).tp_basicsize;
+        let (contents, is_exact) =
+            listed.unwrap_or((if is_bare { Contents::Nothing } else { Contents::Foreign }, false));
+        let overrides = |name: &Bound<'py, PyString>| {
+            let member = |class| class_member(class, name).map(|member| Address::of(&member));
+            member(class) != member(&native)
+        };
+        let pickling = if is_enum {
+            Pickling::Inherited
+        } else if overrides(intern!(py, "__reduce_ex__"))
+            || overrides(intern!(py, "__reduce__"))
+            || self.reducer(class).is_some()
+        {
+            Pickling::OwnReduce
+        } else if overrides(intern!(py, "__getstate__")) {
+            Pickling::OwnState
+        } else {
+            Pickling::Inherited
+        };
+        let bookkeeping = match contents {
+            _ if is_enum => Bookkeeping::EnumMember,
+            Contents::Fields(_) | Contents::Wrapper(_) => Bookkeeping::Wrapper,
+            _ => Bookkeeping::Instance,
+        };
+        let is_library = self.libraries.of_class(class).is_some();
+        let has_identity = match contents {
+            Contents::Nothing | Contents::Foreign => is_unhashable(class) || compares_by_identity(class),
+            Contents::Fields(names) => names == ["cell_contents"],
+            Contents::Frozen | Contents::MappingView => false,
+            _ => is_unhashable(class),
+        };
+        Layout {
+            class: class.clone(),
+            contents,
+            is_exact,
+            is_library,
+            has_identity,
+            pickling,
+            bookkeeping,
+            slots: own_slots,
+        }
+    }
+
+    /// What `copyreg.pickle` has registered for the class.
+    pub(crate) fn reducer(&self, class: &Bound<'py, PyType>) -> Option<Object<'py>> {
+        let table = stored(&self.libraries.modules.get_item("copyreg").ok()??, "dispatch_table")?;
+        table.cast::<pyo3::types::PyDict>().ok()?.get_item(class).ok()?
+    }
+}

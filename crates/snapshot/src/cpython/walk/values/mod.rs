@@ -1,0 +1,116 @@
+//! What a value holds, when it counts whole. This file sends each value to the one for its kind.
+//!
+//! | value | what counts | where |
+//! | --- | --- | --- |
+//! | `1`, `"a"` | itself | [`scalar`] |
+//! | one with a hasher | the stand-in | [`hashers`] |
+//! | `helper` | its code and attributes | [`function`] |
+//! | `Model`, `mymodule` | its members | [`class`] |
+//! | `jit(helper)` | the function and the settings | [`wrapper`] |
+//! | `[a, b]`, `Model()` | its class, items and attributes | [`object`], as its class's [`layout`] says |
+//! | `numpy.ones(3)` | its bytes | [`buffer`] |
+//! | `Decimal(1)` | what it pickles as | [`pickle`] |
+
+mod buffer;
+mod class;
+pub(super) mod code;
+pub(super) mod function;
+mod hashers;
+pub(super) mod layout;
+mod object;
+mod pickle;
+pub(super) mod scalar;
+mod wrapper;
+
+use pyo3::prelude::*;
+use pyo3::types::{PyCFunction, PyCapsule, PyCode, PyFunction, PyModule, PyType};
+
+use super::{Object, Task, Walk, known};
+use crate::cpython::cached::transform_of;
+use crate::cpython::classes::{qualname, stored, stored_text};
+use crate::cpython::guard::Address;
+use crate::digest::Encoder;
+use crate::tag::Tag;
+
+impl<'py> Walk<'_, 'py> {
+    pub(crate) fn value_without_hasher(&mut self, value: &Object<'py>) -> PyResult<()> {
+        if scalar::is_scalar(value) {
+            return self.key.scalar(value);
+        }
+        if let Some(name) = known::reaches_by_name(value) {
+            self.opaque(format!("{name}()"));
+        }
+        if let Ok(function) = value.cast::<PyFunction>() {
+            return self.function(function);
+        }
+        if let Ok(class) = value.cast::<PyType>() {
+            return self.class(class);
+        }
+        if let Ok(module) = value.cast::<PyModule>() {
+            return self.module(module);
+        }
+        if let Ok(code) = value.cast::<PyCode>() {
+            self.key.tag(Tag::CodeObject);
+            self.key.digest(code::bytecode_digest(code)?);
+            return Ok(());
+        }
+        if let Ok(builtin) = value.cast::<PyCFunction>() {
+            return self.builtin(builtin);
+        }
+        if value.is_callable()
+            && !self.entered.contains_key(&Address::of(value))
+            && let Some((release, name)) = self.libraries.export(value, None)
+        {
+            self.key.library_name(&release, &name);
+            self.key.text(&qualname(&value.get_type()));
+            return Ok(());
+        }
+        if let Some(transform) = transform_of(value) {
+            self.key.field(Tag::Wrapper, b"cached");
+            return self.put(&transform);
+        }
+        if self.wrapper(value)? { Ok(()) } else { self.instance(value) }
+    }
+
+    fn builtin(&mut self, builtin: &Bound<'py, PyCFunction>) -> PyResult<()> {
+        let name = stored_text(builtin, "__name__").unwrap_or_default();
+        let module = stored_text(builtin, "__module__").unwrap_or_default();
+        let receiver = stored(builtin, "__self__").filter(|it| {
+            !it.is_none() && !it.is_instance_of::<PyModule>() && !it.is_instance_of::<PyCapsule>()
+        });
+        if let Some(receiver) = receiver {
+            if let Some((release, name)) = self.libraries.export(builtin, None) {
+                self.key.library_name(&release, &name);
+                return Ok(());
+            }
+            self.key.field(Tag::BuiltinMethod, name.as_bytes());
+            return self.put(&receiver);
+        }
+        let release = self.libraries.of_name(if module.is_empty() { "builtins" } else { &module });
+        let name = format!("{module}.{}", stored_text(builtin, "__qualname__").unwrap_or(name));
+        if release.is_none() {
+            self.opaque(format!("the compiled function {name}"));
+        }
+        self.key.library_name(&release.unwrap_or_default(), &name);
+        Ok(())
+    }
+
+    /// Scalars are sorted here, and the graph sorts the rest.
+    pub(crate) fn members(&mut self, members: &[Object<'py>]) -> PyResult<()> {
+        self.key.forget_order();
+        self.key.tag(Tag::Members);
+        let (mut scalars, mut encoder) = (Vec::new(), Encoder::default());
+        for member in members {
+            self.py.check_signals()?;
+            if !self.is_inline(member) {
+                self.link(Task::Value(member.clone()));
+            } else if self.key.is_on() {
+                scalar::write(member, &mut encoder)?;
+                scalars.push(encoder.finish());
+            }
+        }
+        scalars.sort_unstable();
+        scalars.into_iter().for_each(|digest| self.key.digest(digest));
+        Ok(())
+    }
+}
