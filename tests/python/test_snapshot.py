@@ -111,7 +111,7 @@ def test_known_fingerprints_hold(load):
         (lambda text: text[:-20], "not valid JSON"),
         (lambda text: "[" * 100_000, "not valid JSON"),
         (lambda text: "[]", "not a livescope manifest"),
-        (lambda text: text.replace('"version":1', '"version":2'), "version 2, which is newer"),
+        (lambda text: text.replace('"version":1', '"version":3'), "version 3, which is newer"),
         (lambda text: text.replace("ls1-", "ls1-0"), "damaged: 'fingerprint'"),
         (lambda text: text.replace('"enters":[1]', '"enters":[9]'), "damaged: 'enters'"),
         (lambda text: text.replace("[4,6]", "[4,7]"), "damaged: 'reads'"),

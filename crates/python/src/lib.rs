@@ -5,6 +5,7 @@ mod anno;
 mod cache;
 mod command;
 mod decorator;
+mod dependency;
 mod inspect;
 mod live_values;
 mod namespace;

@@ -23,13 +23,30 @@ impl fmt::Display for Digest {
     }
 }
 
-/// The cache key of a function. It prints as `ls1-` and 64 hex digits.
+/// The cache key of a function. It prints as `ls2-` and 64 hex digits, or with `ls1-` if it comes from
+/// a manifest that was written with that encoding.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub struct Fingerprint(pub(crate) Digest);
+pub struct Fingerprint {
+    pub(crate) prefix: &'static str,
+    pub(crate) digest: Digest,
+}
+
+impl Fingerprint {
+    /// A key in today's encoding.
+    pub(crate) fn new(digest: Digest) -> Self {
+        Self { prefix: PREFIX, digest }
+    }
+
+    /// Reads a key in this or any earlier encoding.
+    pub(crate) fn parse(text: &str) -> Option<Self> {
+        let prefix = ["ls1-", "ls2-"].into_iter().find(|prefix| text.starts_with(prefix))?;
+        Some(Self { prefix, digest: Digest::from_hex(&text[prefix.len()..])? })
+    }
+}
 
 impl fmt::Display for Fingerprint {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(formatter, "{PREFIX}{}", self.0)
+        write!(formatter, "{}{}", self.prefix, self.digest)
     }
 }
 

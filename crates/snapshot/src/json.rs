@@ -1,12 +1,19 @@
-//! Manifests as JSON.
+//! Manifests as JSON. Version 2 only adds keys to version 1, so one reader serves both.
 
-use serde_json::{Value, json};
+use std::ops::Range;
 
-use crate::digest::PREFIX;
-use crate::{Dependency, DependencyKind, Digest, Fingerprint, Manifest, Owner};
+use serde::de::Error as _;
+use serde::{Deserialize, Deserializer, Serialize, Serializer};
+use serde_json::Value;
+
+use crate::{Digest, Fingerprint, Manifest};
 
 const FORMAT: &str = "livescope-manifest";
-const VERSION: u64 = 1;
+const VERSION: u64 = 2;
+
+/// The keys of the format, by which an error says what is damaged.
+const KEYS: &str = "fingerprint python target dependencies owners contents name owner kind value digest \
+                    opaque unwatched enters line reads file count parts key";
 
 /// Why text cannot be read as a manifest.
 #[derive(Debug, thiserror::Error)]
@@ -27,20 +34,17 @@ pub enum ManifestError {
 }
 
 impl Manifest {
-    /// The manifest in the current format, with one line for each dependency and owner.
+    /// The manifest in the current format, with one line for each dependency, owner and value.
     pub fn to_json(&self) -> String {
-        let lines = |rows: &mut dyn Iterator<Item = Value>| {
-            rows.map(|row| format!("\n  {row}")).collect::<Vec<_>>().join(",")
-        };
-        let owner = |owner: &Owner| json!({"name": owner.name, "digest": owner.digest.to_string(), "reads": [owner.reads.start, owner.reads.end]});
         format!(
-            "{{\"format\":\"{FORMAT}\",\"version\":{VERSION},\"python\":{},\n \"fingerprint\":\"{}\",\n \
-             \"target\":{},\n \"dependencies\":[{}],\n \"owners\":[{}]}}",
-            json!(self.python),
-            self.fingerprint,
-            write_dependency(&self.target),
-            lines(&mut self.dependencies.iter().map(write_dependency)),
-            lines(&mut self.owners.iter().map(owner)),
+            "{{\"format\":\"{FORMAT}\",\"version\":{VERSION},\"python\":{},\n \"fingerprint\":{},\n \
+             \"target\":{},\n \"dependencies\":[{}],\n \"owners\":[{}],\n \"contents\":[{}]}}",
+            json(&self.python),
+            json(&self.fingerprint),
+            json(&self.target),
+            lines(&self.dependencies),
+            lines(&self.owners),
+            lines(&self.contents),
         )
     }
 
@@ -51,75 +55,65 @@ impl Manifest {
         if root["format"] != FORMAT {
             return Err(ManifestError::NotAManifest);
         }
-        let version = field(&root, "version", |version| version.as_u64().filter(|&version| version > 0))?;
-        if version > VERSION {
-            return Err(ManifestError::Newer(version));
+        match root["version"].as_u64() {
+            Some(1..=VERSION) => {}
+            Some(0) | None => return Err(ManifestError::Damaged("version")),
+            Some(newer) => return Err(ManifestError::Newer(newer)),
         }
-        let dependencies = field(&root, "dependencies", Value::as_array)?;
-        let owners = field(&root, "owners", Value::as_array)?;
-        let dependency = |row| read_dependency(row, owners.len());
-        Ok(Self {
-            fingerprint: field(&root, "fingerprint", |text| {
-                Digest::from_hex(text.as_str()?.strip_prefix(PREFIX)?).map(Fingerprint)
-            })?,
-            python: field(&root, "python", string)?,
-            target: dependency(field(&root, "target", |row| row.is_object().then_some(row))?)?,
-            dependencies: dependencies.iter().map(dependency).collect::<Result<_, _>>()?,
-            owners: owners.iter().map(|row| read_owner(row, dependencies.len())).collect::<Result<_, _>>()?,
-        })
+        let manifest: Self = serde_path_to_error::deserialize(root).map_err(damaged)?;
+        manifest.check_indices()?;
+        Ok(manifest)
+    }
+
+    fn check_indices(&self) -> Result<(), ManifestError> {
+        let mut entered = [&self.target].into_iter().chain(&self.dependencies).flat_map(|it| &it.enters);
+        if entered.any(|&owner| owner >= self.owners.len()) {
+            return Err(ManifestError::Damaged("enters"));
+        }
+        if self.owners.iter().any(|owner| self.dependencies.get(owner.reads.clone()).is_none()) {
+            return Err(ManifestError::Damaged("reads"));
+        }
+        Ok(())
     }
 }
 
-fn write_dependency(dependency: &Dependency) -> Value {
-    let Dependency { name, owner, kind, value, digest, opaque, unwatched, enters } = dependency;
-    json!({
-        "name": name, "owner": owner, "kind": kind.as_str(), "value": value, "digest": digest.to_string(),
-        "opaque": opaque, "unwatched": unwatched, "enters": enters,
-    })
+/// Names the key that is missing, or else the innermost key on the way to the invalid value.
+fn damaged(error: serde_path_to_error::Error<serde_json::Error>) -> ManifestError {
+    let message = error.inner().to_string();
+    let place = message.strip_prefix("missing field").map_or_else(|| error.path().to_string(), Into::into);
+    let mut words = place.rsplit(|it: char| !it.is_ascii_lowercase());
+    let key = words.find_map(|word| KEYS.split(' ').find(|&key| key == word));
+    key.map_or(ManifestError::NotAManifest, ManifestError::Damaged)
 }
 
-fn read_dependency(row: &Value, owners: usize) -> Result<Dependency, ManifestError> {
-    let optional = |value: &Value| if value.is_null() { Some(None) } else { string(value).map(Some) };
-    Ok(Dependency {
-        name: field(row, "name", string)?,
-        owner: field(row, "owner", string)?,
-        kind: field(row, "kind", |word| DependencyKind::ALL.into_iter().find(|kind| word == kind.as_str()))?,
-        value: field(row, "value", string)?,
-        digest: field(row, "digest", digest)?,
-        opaque: field(row, "opaque", optional)?,
-        unwatched: field(row, "unwatched", optional)?,
-        enters: field(row, "enters", |list| indices(list, owners))?,
-    })
+fn json(value: &impl Serialize) -> String {
+    serde_json::to_string(value).expect("a manifest has only string keys")
 }
 
-fn read_owner(row: &Value, dependencies: usize) -> Result<Owner, ManifestError> {
-    Ok(Owner {
-        name: field(row, "name", string)?,
-        digest: field(row, "digest", digest)?,
-        reads: field(row, "reads", |list| match indices(list, dependencies + 1)?[..] {
-            [start, end] if start <= end => Some(start..end),
-            _ => None,
-        })?,
-    })
+fn lines(rows: &[impl Serialize]) -> String {
+    rows.iter().map(|row| format!("\n  {}", json(row))).collect::<Vec<_>>().join(",")
 }
 
-fn field<'a, T>(
-    row: &'a Value,
-    key: &'static str,
-    read: impl FnOnce(&'a Value) -> Option<T>,
-) -> Result<T, ManifestError> {
-    row.get(key).and_then(read).ok_or(ManifestError::Damaged(key))
+pub(crate) fn range_as_pair<S: Serializer>(range: &Range<usize>, serializer: S) -> Result<S::Ok, S::Error> {
+    [range.start, range.end].serialize(serializer)
 }
 
-fn string(value: &Value) -> Option<String> {
-    value.as_str().map(str::to_owned)
+/// Stores a type as the text that it prints as.
+macro_rules! stored_as_text {
+    ($type:ty, $parse:path) => {
+        impl Serialize for $type {
+            fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+                serializer.collect_str(self)
+            }
+        }
+
+        impl<'de> Deserialize<'de> for $type {
+            fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+                $parse(&String::deserialize(deserializer)?).ok_or_else(|| D::Error::custom("not a digest"))
+            }
+        }
+    };
 }
 
-fn digest(value: &Value) -> Option<Digest> {
-    Digest::from_hex(value.as_str()?)
-}
-
-fn indices(list: &Value, limit: usize) -> Option<Vec<usize>> {
-    let index = |value: &Value| usize::try_from(value.as_u64()?).ok().filter(|&index| index < limit);
-    list.as_array()?.iter().map(index).collect()
-}
+stored_as_text!(Digest, Digest::from_hex);
+stored_as_text!(Fingerprint, Fingerprint::parse);

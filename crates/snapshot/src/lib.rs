@@ -15,6 +15,7 @@
 // The graph and the search for distributions are pure and tested as such, but only a walk uses them.
 #![cfg_attr(not(feature = "python"), allow(dead_code))]
 
+mod contents;
 #[cfg(feature = "python")]
 pub mod cpython;
 mod diff;

@@ -1,14 +1,26 @@
 //! What a fingerprint covers, name by name.
+//!
+//! A *dependency* is one name and its value. An *owner* is a function, class or module that has
+//! dependencies. Here `kernel` and `helper` are owners; `kernel` has the dependency `helper`, which
+//! *enters* the owner `helper`, and that has the dependency `cfg.N`:
+//!
+//! ```python
+//! def helper(x): return x * cfg.N
+//! def kernel(x): return helper(x) + 1
+//! ```
 
 use std::fmt;
 
+use serde::{Deserialize, Serialize};
+
+use crate::contents::Contents;
 use crate::{Digest, Fingerprint};
 
 /// A fingerprint, and the dependencies that explain it.
 ///
 /// The dependencies form a graph with the owners: [`Dependency::enters`] and [`Owner::reads`] are its
 /// edges, and it starts at `target`. It may have cycles.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct Manifest {
     /// The cache key.
@@ -21,6 +33,9 @@ pub struct Manifest {
     pub dependencies: Vec<Dependency>,
     /// The functions, classes and modules that were entered.
     pub owners: Vec<Owner>,
+    /// What is inside the dependencies' values, as far as there is room to list it.
+    #[serde(default)]
+    pub(crate) contents: Vec<Contents>,
 }
 
 impl Manifest {
@@ -34,18 +49,30 @@ impl Manifest {
         self.distinct().filter(|dependency| dependency.unwatched.is_some())
     }
 
+    /// The owner of the dependency at this index in `dependencies`.
+    pub fn owner_of(&self, index: usize) -> Option<&Owner> {
+        let owner = self.owners.get(self.owners.partition_point(|owner| owner.reads.end <= index))?;
+        owner.reads.contains(&index).then_some(owner)
+    }
+
     /// The target, then the dependencies, without those that repeat a name, its owner and its value.
     pub fn distinct(&self) -> impl Iterator<Item = &Dependency> {
+        self.distinct_indexed().map(|(_, entry)| entry)
+    }
+
+    /// The same, each with its index in `dependencies`. The target has none.
+    #[doc(hidden)]
+    pub fn distinct_indexed(&self) -> impl Iterator<Item = (Option<usize>, &Dependency)> {
         let mut seen = ahash::AHashSet::new();
-        let entries = [&self.target].into_iter().chain(&self.dependencies);
-        entries.filter(move |entry| {
+        let dependencies = self.dependencies.iter().enumerate().map(|(index, entry)| (Some(index), entry));
+        [(None, &self.target)].into_iter().chain(dependencies).filter(move |(_, entry)| {
             seen.insert((&entry.name, &entry.owner, entry.kind, entry.digest, &entry.unwatched))
         })
     }
 }
 
 /// A function, class or module that was entered.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct Owner {
     /// Its qualified name, which need not be unique.
@@ -53,11 +80,18 @@ pub struct Owner {
     /// The digest of its own code, without what it reads.
     pub digest: Digest,
     /// Its dependencies, as indices into [`Manifest::dependencies`].
+    #[serde(serialize_with = "crate::json::range_as_pair")]
     pub reads: std::ops::Range<usize>,
+    /// The file that a function's code names, or that of a class's or module's module.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub file: Option<String>,
+    /// The first line of a function.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub line: Option<u32>,
 }
 
 /// One name, and the value that it had.
-#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct Dependency {
     /// The name as written, such as `cfg.N`.
@@ -77,10 +111,15 @@ pub struct Dependency {
     /// The definitions in the value, as indices into [`Manifest::owners`]. Those in a container that
     /// several dependencies share are listed for the first.
     pub enters: Vec<usize>,
+    /// The line of its first read, in the [file](Owner::file) of its owner. A default or an annotation has
+    /// its function's first line, and a member has none.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub line: Option<u32>,
 }
 
 /// Where a dependency's name comes from.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
 #[non_exhaustive]
 pub enum DependencyKind {
     /// The function or class that was given.
@@ -104,18 +143,6 @@ pub enum DependencyKind {
 }
 
 impl DependencyKind {
-    pub(crate) const ALL: [Self; 9] = [
-        Self::Target,
-        Self::Global,
-        Self::Builtin,
-        Self::Closure,
-        Self::Parameter,
-        Self::Import,
-        Self::Default,
-        Self::Annotation,
-        Self::Member,
-    ];
-
     /// The word for it in manifests and in Python.
     pub fn as_str(self) -> &'static str {
         match self {

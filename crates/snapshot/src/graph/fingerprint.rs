@@ -48,7 +48,7 @@ impl Graph {
                 encoder.number(numbers[next as usize] as usize);
             }
         }
-        Ok(Fingerprint(encoder.finish()))
+        Ok(Fingerprint::new(encoder.finish()))
     }
 
     /// For each node, the first that equals it: whether Python shares two equal tuples is an accident.

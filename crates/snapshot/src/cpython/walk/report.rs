@@ -76,6 +76,7 @@ impl Walk<'_, '_> {
             opaque: opaque.get(&node).map(|&what| what.to_owned()),
             unwatched: unwatched.get(&node).map(|&what| what.to_owned()),
             enters: owners.within(value),
+            line: None,
         };
         let (name, value) = notes.target.clone();
         let target = Entry { name, kind: DependencyKind::Target, value };
@@ -85,6 +86,7 @@ impl Walk<'_, '_> {
             target: dependency(&mut owners, 0, 0, &target, &target.name),
             dependencies: Vec::new(),
             owners: Vec::new(),
+            contents: Vec::new(),
         };
         while let Some(owner) = owners.waiting.pop_front() {
             let (name, start) = (&notes.owners[&owner], manifest.dependencies.len());
@@ -100,7 +102,13 @@ impl Walk<'_, '_> {
                 ));
             }
             let reads = start..manifest.dependencies.len();
-            manifest.owners.push(Owner { name: name.clone(), digest: graph.node(owner).label, reads });
+            manifest.owners.push(Owner {
+                name: name.clone(),
+                digest: graph.node(owner).label,
+                reads,
+                file: None,
+                line: None,
+            });
         }
         Ok(manifest)
     }

@@ -1,0 +1,173 @@
+//! What differs between two manifests.
+//!
+//! Dependencies are paired by owner and name, and a pair whose digests differ is a change. `inside` then
+//! finds the parts and the code that changed. Digests of different encodings cannot be compared at all, so
+//! `encodings` compares those manifests by the values that they show.
+
+mod encodings;
+mod inside;
+
+use std::fmt;
+
+use ahash::{AHashMap, AHashSet};
+
+use crate::{Dependency, DependencyKind, Digest, Manifest};
+use inside::Insides;
+
+/// A dependency that itself changed. It prints as `cfg.N: 1 -> 2 (read by helper)`, or with what changed
+/// inside the value, as in `RATES['high']: 2 -> 3 (read by price)`.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub struct Change {
+    /// The name as written.
+    pub name: String,
+    /// The function that reads it, or the class or module that holds it.
+    pub owner: String,
+    /// Where the name comes from.
+    pub kind: DependencyKind,
+    /// The value before, as a manifest shows it; `None` if it was not a dependency.
+    pub old: Option<String>,
+    /// The value after; `None` if it is no longer a dependency.
+    pub new: Option<String>,
+    /// What is printed in place of `name: old -> new`, if more than that is known.
+    details: Vec<String>,
+}
+
+impl Change {
+    fn of(entry: &Dependency, old: Option<String>, new: Option<String>) -> Self {
+        let (name, owner) = (entry.name.clone(), entry.owner.clone());
+        Self { name, owner, kind: entry.kind, old, new, details: Vec::new() }
+    }
+
+    /// A change to something that the whole manifest depends on, and no name stands for.
+    fn of_setting(name: &str, manifest: &Manifest, old: &str, new: &str) -> Self {
+        Self { name: name.into(), ..Self::of(&manifest.target, Some(old.into()), Some(new.into())) }
+    }
+}
+
+impl fmt::Display for Change {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        if self.details.is_empty() {
+            formatter.write_str(&transition(&self.name, self.old.as_deref(), self.new.as_deref()))?;
+        }
+        formatter.write_str(&self.details.join("; "))?;
+        let relation = match self.kind {
+            DependencyKind::Target => return Ok(()),
+            DependencyKind::Default => "default in",
+            DependencyKind::Annotation => "annotation in",
+            DependencyKind::Member => "member of",
+            _ => "read by",
+        };
+        write!(formatter, " ({relation} {})", self.owner)
+    }
+}
+
+const ABSENT: &str = "<absent>";
+
+fn transition(name: &str, old: Option<&str>, new: Option<&str>) -> String {
+    format!("{name}: {} -> {}", old.unwrap_or(ABSENT), new.unwrap_or(ABSENT))
+}
+
+/// A value as a change shows it. If the other is described in the same words, its digest is added.
+fn told_apart(value: &str, digest: impl fmt::Display, other: &str) -> String {
+    match value.strip_suffix('>') {
+        Some(description) if value == other => format!("{description} {digest:.8}>"),
+        _ => value.into(),
+    }
+}
+
+/// The dependencies that changed, without those that only lead to one. It is empty exactly when the
+/// fingerprints are equal.
+pub fn diff(old: &Manifest, new: &Manifest) -> Vec<Change> {
+    if old.fingerprint == new.fingerprint {
+        return Vec::new();
+    }
+    let mut changes = Vec::new();
+    if old.python != new.python {
+        changes.push(Change::of_setting("Python", new, &old.python, &new.python));
+    }
+    if old.fingerprint.prefix == new.fingerprint.prefix {
+        changes.extend(by_digests(old, new));
+    } else {
+        changes.extend(encodings::by_shown_values(old, new));
+    }
+    if changes.is_empty() {
+        let [before, after] =
+            [old, new].map(|manifest| Some(format!("<sharing {:.8}>", manifest.fingerprint.digest)));
+        changes.push(Change::of(&new.target, before, after));
+    }
+    let mut seen = AHashSet::new();
+    changes.retain(|change| seen.insert(change.clone()));
+    changes
+}
+
+fn by_digests(old: &Manifest, new: &Manifest) -> Vec<Change> {
+    let insides = Insides::new(old, new);
+    let changed = |before: &Dependency, after: &Dependency| {
+        let show =
+            |entry: &Dependency, other: &Dependency| told_apart(&entry.value, entry.digest, &other.value);
+        (before.digest != after.digest).then(|| Change {
+            details: insides.details(before, after),
+            ..Change::of(after, Some(show(before, after)), Some(show(after, before)))
+        })
+    };
+    let mut changes = Vec::from_iter(changed(&old.target, &new.target));
+    // A name that came or went with a change of code is explained by that change.
+    let (old_code, new_code) = (code_by_owner(old), code_by_owner(new));
+    let has_same_code = |entry: &&&Dependency| old_code.get(&*entry.owner) == new_code.get(&*entry.owner);
+    for mut entries in by_name(old, new) {
+        if entries.old.len() != entries.new.len() {
+            entries.drop_common(|entry| entry.digest);
+        }
+        let Namesakes { old, new } = entries;
+        changes.extend(old.iter().zip(&new).filter_map(|(before, after)| changed(before, after)));
+        let removed = old.iter().skip(new.len()).filter(has_same_code);
+        changes.extend(removed.map(|entry| Change::of(entry, Some(entry.value.clone()), None)));
+        let added = new.iter().skip(old.len()).filter(has_same_code);
+        changes.extend(added.map(|entry| Change::of(entry, None, Some(entry.value.clone()))));
+    }
+    changes
+}
+
+fn code_by_owner(manifest: &Manifest) -> AHashMap<&str, AHashSet<Digest>> {
+    let mut codes = AHashMap::<_, AHashSet<_>>::new();
+    for owner in &manifest.owners {
+        codes.entry(&*owner.name).or_default().insert(owner.digest);
+    }
+    codes
+}
+
+/// The old and the new dependencies that have one name and owner. Closures of one function share their
+/// names, so there may be several.
+#[derive(Default)]
+struct Namesakes<'a> {
+    old: Vec<&'a Dependency>,
+    new: Vec<&'a Dependency>,
+}
+
+impl<'a> Namesakes<'a> {
+    /// Leaves only the entries that have no equal on the other side.
+    fn drop_common<K: Eq + std::hash::Hash>(&mut self, key: impl Fn(&'a Dependency) -> K) {
+        let [before, after] =
+            [&self.old, &self.new].map(|side| side.iter().copied().map(&key).collect::<AHashSet<_>>());
+        self.old.retain(|entry| !after.contains(&key(entry)));
+        self.new.retain(|entry| !before.contains(&key(entry)));
+    }
+}
+
+fn by_name<'a>(old: &'a Manifest, new: &'a Manifest) -> Vec<Namesakes<'a>> {
+    let (mut groups, mut indices) = (Vec::<Namesakes<'a>>::new(), AHashMap::new());
+    for (is_new, manifest) in [(true, new), (false, old)] {
+        for entry in &manifest.dependencies {
+            // A builtin that becomes shadowed is still the same name.
+            let is_declared = matches!(entry.kind, DependencyKind::Default | DependencyKind::Annotation);
+            let key = (&entry.owner, &entry.name, is_declared.then_some(entry.kind));
+            let index = *indices.entry(key).or_insert_with(|| {
+                groups.push(Namesakes::default());
+                groups.len() - 1
+            });
+            if is_new { &mut groups[index].new } else { &mut groups[index].old }.push(entry);
+        }
+    }
+    groups
+}
