@@ -4,17 +4,31 @@
 //! release. Without the `python` feature it is empty.
 
 #![cfg(feature = "python")]
+#![allow(unsafe_code, reason = "this crate holds it, so that the others need none")]
 
+pub mod buffer;
+pub mod class;
+pub mod code;
+pub mod descriptor;
+pub mod dict;
+pub mod function;
+pub mod module;
+pub mod object;
+
+mod arg_name;
 mod deep_stack;
 mod entry;
 mod exceptions;
 mod exit;
+mod exports;
 mod flight;
 mod lock;
 mod method;
 mod once;
+mod user_errors;
 mod warnings;
 
+pub use arg_name::ArgName;
 pub use deep_stack::with_deep_stack;
 pub use entry::enter;
 pub use exceptions::Exception;
@@ -23,4 +37,5 @@ pub use flight::{Lead, Turn, take_turn};
 pub use lock::Lock;
 pub use method::{is_method, method_class, method_parts};
 pub use once::Once;
+pub use user_errors::{catch_user_error, is_user_error, unless_raised};
 pub use warnings::without_warnings;

@@ -1,15 +1,10 @@
 //! Bound methods, which PyO3 has no type for.
 
-use pyo3::ffi;
 use pyo3::prelude::*;
 use pyo3::types::PyType;
 
+use crate::exports::PyMethod_Type;
 use crate::intern;
-
-// SAFETY: CPython exports this type, as `cpython/classobject.h` declares it.
-unsafe extern "C" {
-    static mut PyMethod_Type: ffi::PyTypeObject;
-}
 
 /// `types.MethodType`.
 pub fn method_class(py: Python<'_>) -> Bound<'_, PyType> {

@@ -1,0 +1,72 @@
+//! Facts about any object.
+
+use std::ptr::null_mut;
+use std::sync::atomic::{AtomicPtr, Ordering};
+
+use pyo3::ffi;
+use pyo3::prelude::*;
+use pyo3::types::{PyDict, PyString, PyType, PyWeakrefReference};
+
+use crate::{class, exports};
+
+/// The dictionary behind `vars(object)`, whatever its class defines as `__dict__`. No user code runs.
+#[inline]
+pub fn instance_dict<'py>(object: &Bound<'py, PyAny>) -> Option<Bound<'py, PyDict>> {
+    if !class::has_instance_dict(&object.get_type()) {
+        return None;
+    }
+    if let Ok(class) = object.cast::<PyType>() {
+        return class::own_members(class);
+    }
+    // SAFETY: the object is live, and is not a class, whose dictionary may be kept elsewhere. The call gives a
+    // new reference or sets an error.
+    let dict = unsafe {
+        Bound::from_owned_ptr_or_err(object.py(), ffi::PyObject_GenericGetDict(object.as_ptr(), null_mut()))
+    };
+    dict.ok()?.cast_into().ok()
+}
+
+/// `object.__getattribute__(object, name)`, with `None` for an `AttributeError`. It runs any descriptor.
+#[inline]
+pub fn generic_attribute<'py>(
+    object: &Bound<'py, PyAny>,
+    name: &Bound<'py, PyString>,
+) -> PyResult<Option<Bound<'py, PyAny>>> {
+    let py = object.py();
+    // SAFETY: both are live. The call gives a new reference, or null with or without an error.
+    let value = unsafe {
+        let value = exports::_PyObject_GenericGetAttrWithDict(object.as_ptr(), name.as_ptr(), null_mut(), 1);
+        Bound::from_owned_ptr_or_opt(py, value)
+    };
+    value.map_or_else(|| PyErr::take(py).map_or(Ok(None), Err), |value| Ok(Some(value)))
+}
+
+/// `isinstance` that does not ask `__class__` or a metaclass.
+#[inline]
+pub fn derives_from(object: &Bound<'_, PyAny>, class: &Bound<'_, PyType>) -> bool {
+    // SAFETY: both are live, and the call cannot fail.
+    unsafe { ffi::PyObject_TypeCheck(object.as_ptr(), class.as_type_ptr()) != 0 }
+}
+
+/// Whether its class has an `__index__`.
+#[inline]
+pub fn is_index(object: &Bound<'_, PyAny>) -> bool {
+    // SAFETY: the object is live, and the call cannot fail.
+    unsafe { ffi::PyIndex_Check(object.as_ptr()) != 0 }
+}
+
+/// Whether it is of a kind that the collector looks into. Any other cannot be part of a cycle that it frees.
+#[inline]
+pub fn is_collectable(object: &Bound<'_, PyAny>) -> bool {
+    // SAFETY: the object is live, and the call cannot fail.
+    unsafe { ffi::PyObject_IS_GC(object.as_ptr()) != 0 }
+}
+
+/// Whether the weak reference still has its object. It takes no reference, so it may be asked under a lock.
+#[inline]
+pub fn is_alive(reference: &Py<PyWeakrefReference>) -> bool {
+    let fields = reference.as_ptr().cast::<ffi::PyWeakReference>();
+    // SAFETY: it is a live weak reference. CPython sets its `wr_object` to `None` when the object dies,
+    // atomically where there is no GIL. The pointer is only compared.
+    unsafe { AtomicPtr::from_ptr(&raw mut (*fields).wr_object).load(Ordering::Acquire) != ffi::Py_None() }
+}

@@ -1,0 +1,43 @@
+//! Which exceptions of a user's code may be turned into an answer, such as "unresolved" or "opaque".
+
+use pyo3::exceptions::{PyException, PyMemoryError, PyRecursionError, PyValueError};
+use pyo3::prelude::*;
+
+/// Code that fails with this much room to recurse in would fail for any caller.
+const AMPLE_CALLS: usize = 500;
+const AMPLE_STACK_BYTES: usize = 128 << 10;
+
+/// Whether `error` says something about the code that raised it, and so may be swallowed.
+///
+/// An interrupt, an exit, a lack of memory and a stack that the caller had nearly used up do not. Swallowing
+/// them would make an answer depend on the moment at which it was asked for.
+pub fn is_user_error(py: Python<'_>, error: &PyErr) -> bool {
+    error.is_instance_of::<PyException>(py)
+        && !error.is_instance_of::<PyMemoryError>(py)
+        && (!error.is_instance_of::<PyRecursionError>(py) || has_ample_stack(py).unwrap_or(false))
+}
+
+/// Keeps a [user's error](is_user_error) as the inner result. Any other error is the outer one.
+#[inline]
+pub fn catch_user_error<T>(py: Python<'_>, result: PyResult<T>) -> PyResult<PyResult<T>> {
+    match result {
+        Err(error) if !is_user_error(py, &error) => Err(error),
+        result => Ok(result),
+    }
+}
+
+/// `None` in place of a [user's error](is_user_error).
+#[inline]
+pub fn unless_raised<T>(py: Python<'_>, result: PyResult<T>) -> PyResult<Option<T>> {
+    catch_user_error(py, result).map(Result::ok)
+}
+
+#[cold]
+fn has_ample_stack(py: Python<'_>) -> PyResult<bool> {
+    let sys = py.import("sys")?;
+    let limit: usize = sys.call_method0("getrecursionlimit")?.extract()?;
+    // `_getframe` raises `ValueError` if fewer calls than that are running.
+    let frame = sys.call_method1("_getframe", (limit.saturating_sub(AMPLE_CALLS),));
+    Ok(frame.is_err_and(|error| error.is_instance_of::<PyValueError>(py))
+        && stacker::remaining_stack().is_none_or(|bytes| bytes >= AMPLE_STACK_BYTES))
+}
