@@ -1,0 +1,171 @@
+//! The control flow graph of one code object, in a form that does not depend on layout.
+//!
+//! A *block* is a run of instructions with one entry and one handler. Steps that do nothing and unconditional
+//! jumps are passed over, a test always leads first to where it holds, and what cannot be reached is left out.
+//! So these two give the same blocks, wherever the compiler has put the branches:
+//!
+//! ```python
+//! if x: f()        if (x
+//!                     ):
+//!                      f()
+//! ```
+//!
+//! Blocks are numbered in reverse postorder: each comes after all that lead to it, but for the jumps that close
+//! loops. That is close to the order of the source.
+
+use std::ops::Range;
+
+use crate::decode::{Handler, Instruction, NOWHERE, Step, decode};
+use crate::opcodes::Op;
+use crate::{Code, InstructionSet, Program, peephole};
+
+/// `next`, `target` and the handler's target are indices of blocks.
+#[derive(Debug)]
+pub(crate) struct Block {
+    pub instructions: Range<usize>,
+    pub next: Option<u32>,
+    pub target: Option<u32>,
+    pub handler: Option<Handler>,
+}
+
+#[derive(Debug)]
+pub(crate) struct Blocks {
+    pub blocks: Vec<Block>,
+    pub instructions: Vec<Instruction>,
+}
+
+impl Blocks {
+    /// `None` if a run could reach an unknown opcode or something malformed.
+    pub fn of(program: &Program, code: &Code, set: &InstructionSet) -> Option<Self> {
+        let mut steps = decode(code, set)?;
+        let entry = pass_over_jumps(&mut steps);
+        if set.minor_version == 11 {
+            shorten_repeated_tests(&mut steps);
+        }
+        let (order, is_start) = reverse_postorder(&steps, entry)?;
+        let mut block_at = vec![NOWHERE; steps.len()];
+        let starts = order.iter().map(|&step| step as usize).filter(|&step| is_start[step]);
+        let count = starts.clone().zip(0..).map(|(step, number)| block_at[step] = number).count();
+
+        let (mut blocks, mut instructions) = (Vec::with_capacity(count), Vec::with_capacity(order.len()));
+        let mut rewriter = peephole::Rewriter::new(program, code, set, &steps);
+        let block_of = |step: u32| block_at[step as usize];
+        for start in starts {
+            let (first, mut step) = (instructions.len(), &steps[start]);
+            loop {
+                rewriter.push(&mut instructions, first, step.instruction);
+                let Some(next) = step.next.filter(|&next| !is_start[next as usize]) else { break };
+                step = &steps[next as usize];
+            }
+            blocks.push(Block {
+                instructions: first..instructions.len(),
+                next: step.next.map(block_of),
+                target: step.target.map(block_of),
+                handler: step.handler.map(|handler| Handler { target: block_of(handler.target), ..handler }),
+            });
+        }
+        Some(Self { blocks, instructions })
+    }
+}
+
+fn is_passed_over(step: &Step) -> bool {
+    matches!(step.instruction.op, Op::Skip | Op::Jump)
+}
+
+/// Makes every edge lead to a step that does something, and returns the first such step.
+fn pass_over_jumps(steps: &mut [Step]) -> u32 {
+    let mut is_on_path = vec![false; steps.len()];
+    let mut path = Vec::new();
+    // From the end, so that most paths are one step long.
+    for start in (0..steps.len() as u32).rev() {
+        let mut at = start;
+        while let Some(step) = steps.get(at as usize).filter(|step| is_passed_over(step)) {
+            if std::mem::replace(&mut is_on_path[at as usize], true) {
+                // Only a jump backward looks for interrupts, and the last step of a cycle is one.
+                at = path.iter().copied().skip_while(|&step| step != at).max().unwrap_or(at);
+                steps[at as usize].instruction.op = Op::Spin;
+                break;
+            }
+            path.push(at);
+            at = step.next.unwrap_or(NOWHERE);
+        }
+        for step in path.drain(..) {
+            (steps[step as usize].next, is_on_path[step as usize]) = (Some(at), false);
+        }
+    }
+    let landing = |steps: &[Step], at: u32| match steps.get(at as usize) {
+        Some(step) if is_passed_over(step) => step.next.unwrap_or(NOWHERE),
+        _ => at,
+    };
+    for index in 0..steps.len() {
+        let Step { next, target, handler, .. } = steps[index];
+        steps[index].next = next.map(|next| landing(steps, next));
+        steps[index].target = target.map(|target| landing(steps, target));
+        steps[index].handler = handler.map(|it| Handler { target: landing(steps, it.target), ..it });
+    }
+    landing(steps, 0)
+}
+
+/// In `a and b or c`, a false `a` would be tested again. 3.11 spares that test only if both are on one line.
+fn shorten_repeated_tests(steps: &mut [Step]) {
+    let is = |steps: &[Step], at: Option<u32>, op: Op| {
+        at.and_then(|at| steps.get(at as usize)).filter(|step| step.instruction.op == op).copied()
+    };
+    // For a `JUMP_IF_..._OR_POP`, which is a copy, a test and a pop: when it keeps the value, and where it goes.
+    let kept_edge = |steps: &[Step], copy: usize| {
+        is(steps, Some(copy as u32), Op::Copy)?;
+        let test = is(steps, Some(copy as u32 + 1), Op::Unless).filter(|test| test.instruction.is_second)?;
+        let keeps_if_true = test.target == Some(copy as u32 + 2);
+        Some((keeps_if_true, if keeps_if_true { test.next } else { test.target }))
+    };
+    for copy in (0..steps.len()).rev() {
+        let Some((is_true, Some(second))) = kept_edge(steps, copy) else { continue };
+        let way = |test: &Step| if is_true { test.next } else { test.target };
+        let (destination, keeps) =
+            match (kept_edge(steps, second as usize), is(steps, Some(second), Op::Unless)) {
+                (Some((second_is_true, edge)), _) if second_is_true == is_true => (edge, true),
+                (Some(_), _) => (steps[second as usize + 2].next, false),
+                (None, Some(test)) => (way(&test), false),
+                (None, None) => continue,
+            };
+        let other = if keeps { Some(copy as u32 + 2) } else { steps[copy + 2].next };
+        let test = &mut steps[copy + 1];
+        (test.next, test.target) = if is_true { (destination, other) } else { (other, destination) };
+        if !keeps {
+            // Jumps may lead to the copy, so it becomes the test.
+            steps[copy] = steps[copy + 1];
+            steps[copy].instruction.is_second = false;
+        }
+    }
+}
+
+/// The steps that can be reached, and which of them start a block.
+fn reverse_postorder(steps: &[Step], entry: u32) -> Option<(Vec<u32>, Vec<bool>)> {
+    let mut is_start = vec![false; steps.len()];
+    let mut is_seen = vec![false; steps.len()];
+    let (mut order, mut path) = (Vec::with_capacity(steps.len()), Vec::with_capacity(steps.len()));
+    (*is_start.get_mut(entry as usize)?, is_seen[entry as usize]) = (true, true);
+    path.push((entry, 0));
+    while let Some((at, edges_taken)) = path.last_mut() {
+        let step = &steps[*at as usize];
+        if step.instruction.op == Op::Invalid {
+            return None;
+        }
+        // What is visited first comes last in the order.
+        let edges = [step.handler.map(|handler| handler.target), step.target, step.next];
+        let Some((edge, to)) = (*edges_taken..3).find_map(|edge| Some((edge, edges[edge]? as usize))) else {
+            order.push(*at);
+            path.pop();
+            continue;
+        };
+        *edges_taken = edge + 1;
+        let continues = edge == 2 && step.target.is_none() && steps.get(to)?.handler == step.handler;
+        let was_seen = std::mem::replace(is_seen.get_mut(to)?, true);
+        is_start[to] |= was_seen || !continues;
+        if !was_seen {
+            path.push((to as u32, 0));
+        }
+    }
+    order.reverse();
+    Some((order, is_start))
+}
