@@ -118,3 +118,36 @@ def test_real_code(module):
     ]
     written = {node.name for node in ast.parse(inspect.getsource(module)).body if hasattr(node, "name")}
     assert [assert_parsed_as_python_does(entity) for entity in entities if entity.__qualname__ in written]
+
+
+@pytest.mark.parametrize(
+    "spec",
+    ["{b}{{c}}}", "{b}{{c}.pop()}}", "{b}x{{c} if a else b}}", "{b}{{}", '{b}{{"}', "{{c}}}", "{b}}}}"],
+)
+def test_doubled_braces_in_a_format_spec(load, spec):
+    text = f"def f(a, b, c):\n    return f'{{a:{spec}'\n"
+    try:
+        expected = ast.parse(text).body[0]
+    except SyntaxError:
+        pytest.skip("not valid in this Python")
+    r = livescope.resolve(load(text + "after = (1,\n  2)\n").f)
+    assert (r.source, dump(r.tree)) == (text, dump(expected))
+
+
+@pytest.mark.parametrize(
+    "definition",
+    [
+        "    \\\ndef f(): return G\n",
+        "\\\n    def f(): return G\n",
+        "\\\n    \\\n  \\\n          def f():\n     return G\n",
+        "    \\\n@same\n    \\\n  def f():\n      \\\nreturn G\n",
+        "    def f():\n        if G:\n            pass\n\\\n            return G\n",
+    ],
+)
+def test_indentation_on_a_continued_line(load, definition):
+    text = f"G, same = 1, lambda f: f\nif G:\n{definition}    after = 1\n"
+    function, expected = load(text.encode()).f, ast.parse(text).body[1].body[0]
+    r = livescope.resolve(function)
+    assert (r.source, dump(r.tree)) == (definition, dump(expected))
+    assert_parsed_as_python_does(function)
+    assert ast.dump(parser.parse_entity(function)[0]) == ast.dump(expected)

@@ -53,8 +53,9 @@ impl Tree {
 
     fn docstring(&self, body: &[Slot]) -> Option<NodeId> {
         let first = NodeId::from_index(*body.first()? as usize);
-        (self.kind(first) == Kind::Expr && matches!(self.constant(self.child(first, 0))?, Constant::Str(_)))
-            .then_some(first)
+        (self.kind(first) == Kind::Expr
+            && matches!(self.constant(self.child(first, crate::field::expr::VALUE))?, Constant::Str(_)))
+        .then_some(first)
     }
 
     fn write_value(&self, out: &mut Vec<u8>, field: &Field, slot: Slot) {

@@ -30,6 +30,7 @@ mod tree;
 
 pub use constant::Constant;
 pub use error::Error;
+use generated::fields as field;
 pub use generated::kinds::Kind;
 pub use generated::walker::*;
 pub use parse::{parse_definition, parse_expression, parse_module};

@@ -3,6 +3,7 @@
 use livescope_anno::{Id, NodeId};
 use rustpython_ast as ast;
 
+use crate::field::{self, FieldIndex};
 use crate::tree::{ABSENT, Slot};
 use crate::{Constant, Kind, Symbol, Tree};
 
@@ -26,15 +27,16 @@ impl<'a> Packed<'a> {
         self.tree.kind(self.id)
     }
 
-    pub fn field<T: Build>(self, index: usize) -> T {
+    pub fn field<T: Build>(self, index: FieldIndex) -> T {
         T::build(self.tree, self.tree.slot(self.id, index))
     }
 }
 
 /// `{**table for table in tables}` has no value, and becomes a set comprehension.
 pub(crate) fn dict_comp(node: Packed<'_>) -> ast::Expr<NodeId> {
-    let (range, key, generators) = (node.id, node.field(0), node.field(2));
-    match node.field(1) {
+    let (range, key, generators) =
+        (node.id, node.field(field::dict_comp::KEY), node.field(field::dict_comp::GENERATORS));
+    match node.field(field::dict_comp::VALUE) {
         Some(value) => ast::Expr::DictComp(ast::ExprDictComp { range, key, value, generators }),
         None => ast::Expr::SetComp(ast::ExprSetComp { range, elt: key, generators }),
     }
@@ -42,9 +44,13 @@ pub(crate) fn dict_comp(node: Packed<'_>) -> ast::Expr<NodeId> {
 
 /// A default is evaluated just as a bound is, so it joins the bound of a `TypeVar`.
 pub(crate) fn type_param(node: Packed<'_>) -> ast::TypeParam<NodeId> {
-    let (range, name) = (node.id, node.field(0));
-    let mut elts: Vec<_> =
-        (1..node.kind().layout().fields.len()).filter_map(|index| node.field(index)).collect();
+    let (name, expressions): (_, &[_]) = match node.kind() {
+        Kind::ParamSpec => (field::param_spec::NAME, &[field::param_spec::DEFAULT_VALUE]),
+        Kind::TypeVarTuple => (field::type_var_tuple::NAME, &[field::type_var_tuple::DEFAULT_VALUE]),
+        _ => (field::type_var::NAME, &[field::type_var::BOUND, field::type_var::DEFAULT_VALUE]),
+    };
+    let (range, name) = (node.id, node.field(name));
+    let mut elts: Vec<_> = expressions.iter().filter_map(|&index| node.field(index)).collect();
     let bound = match (node.kind(), elts.len()) {
         (Kind::ParamSpec, 0) => return ast::TypeParam::ParamSpec(ast::TypeParamParamSpec { range, name }),
         (Kind::TypeVarTuple, 0) => {
@@ -69,14 +75,17 @@ impl Build for ast::Arguments<NodeId> {
             paired.reverse();
             paired
         };
-        let mut defaults = node.field(6);
+        let mut defaults = node.field(field::arguments::DEFAULTS);
         Self {
             range: node.id,
-            args: with_defaults(1, &mut defaults),
-            posonlyargs: with_defaults(0, &mut defaults),
-            vararg: node.field(2),
-            kwonlyargs: with_defaults(3, &mut node.field(4)),
-            kwarg: node.field(5),
+            args: with_defaults(field::arguments::ARGS, &mut defaults),
+            posonlyargs: with_defaults(field::arguments::POSONLYARGS, &mut defaults),
+            vararg: node.field(field::arguments::VARARG),
+            kwonlyargs: with_defaults(
+                field::arguments::KWONLYARGS,
+                &mut node.field(field::arguments::KW_DEFAULTS),
+            ),
+            kwarg: node.field(field::arguments::KWARG),
         }
     }
 }

@@ -5,15 +5,30 @@ use rustpython_ast::text_size::{TextRange, TextSize};
 
 use crate::flatten::Writer;
 use crate::tree::{ABSENT, Positions};
-use crate::{Constant, Kind};
+use crate::{Constant, Kind, Tree, field};
 
 /// What was misread, and where.
 type Misread = (&'static str, TextSize);
 
 pub(crate) fn mend(writer: &mut Writer, text: &str) -> Result<(), Misread> {
+    if let Some(start) = crate::text::indentation_after_backslash(text) {
+        return Err(("indentation on a continued line", TextSize::new(start as u32)));
+    }
     let mut mender = Mender { writer, text };
     // Children first: a node may end where its mended child does.
     mender.writer.tree.nodes().rev().try_for_each(|node| mender.node(node))
+}
+
+fn format_spec(tree: &Tree, piece: NodeId) -> Option<NodeId> {
+    let is_field = tree.kind(piece) == Kind::FormattedValue;
+    is_field.then(|| tree.optional_child(piece, field::formatted_value::FORMAT_SPEC))?
+}
+
+/// Whether the leftmost part of an f-string's field is a set or a dict.
+fn may_start_with_brace(tree: &Tree, field: NodeId) -> bool {
+    let leftmost = |&node: &NodeId| tree.children(node).nth(usize::from(tree.kind(node) == Kind::IfExp));
+    std::iter::successors(Some(field), leftmost)
+        .any(|node| matches!(tree.kind(node), Kind::Set | Kind::Dict | Kind::SetComp | Kind::DictComp))
 }
 
 struct Mender<'a> {
@@ -34,20 +49,28 @@ impl<'a> Mender<'a> {
                 let is_replaced =
                     !value.is_ascii() && memchr::memmem::find(value, "\u{fffd}".as_bytes()).is_some();
                 refuse_if(is_replaced && written().contains('\\'), "a lone surrogate")?;
-                if tree.slot(node, 1) != ABSENT && !written().starts_with('u') {
+                if tree.slot(node, field::constant::KIND) != ABSENT && !written().starts_with('u') {
                     // CPython records the prefix `u`, but not `U`.
-                    tree.slots[tree.nodes[node].first_slot as usize + 1] = ABSENT;
+                    tree.set_slot(node, field::constant::KIND, ABSENT);
                 }
             }
             Kind::Subscript => {
-                refuse_if(tree.kind(tree.child(node, 1)) == Kind::Starred, "a starred subscript")?
+                let key = tree.child(node, field::subscript::SLICE);
+                refuse_if(tree.kind(key) == Kind::Starred, "a starred subscript")?
             }
-            Kind::AnnAssign if ranges[tree.child(node, 0)].start() != range.start() => {
+            Kind::AnnAssign
+                if ranges[tree.child(node, field::ann_assign::TARGET)].start() != range.start() =>
+            {
                 // `(x): int` does not declare `x`.
-                tree.slots[tree.nodes[node].first_slot as usize + 3] = 0;
+                tree.set_slot(node, field::ann_assign::SIMPLE, 0);
             }
-            Kind::FormattedValue if tree.slot(node, 2) != ABSENT => {
-                let mut parts = tree.children(tree.child(node, 2)).filter_map(|part| tree.constant(part));
+            Kind::FormattedValue => {
+                let Some(spec) = format_spec(tree, node) else { return Ok(()) };
+                // After a field, Python 3.12 and later read the `{{` of `f"{a:{b}{{c}}}"` as text.
+                let fields = tree.children(spec).filter(|&part| tree.kind(part) == Kind::FormattedValue);
+                let has_braces = fields.skip(1).any(|field| may_start_with_brace(tree, field));
+                refuse_if(has_braces, "`{{` in a format spec")?;
+                let mut parts = tree.children(spec).filter_map(|part| tree.constant(part));
                 let has_escape = parts.any(|part| part.as_str().is_none_or(|text| text.contains('\\')));
                 refuse_if(has_escape, "an escape in a format spec")?;
             }
@@ -62,11 +85,9 @@ impl<'a> Mender<'a> {
                 refuse_if(uneven.is_none(), "an f-string with an empty or divided piece")?;
                 let written = written();
                 let may_span_lines = ["\"\"\"", "'''", "\\\n"].iter().any(|mark| written.contains(mark));
-                let is_joined_with_spec = tree.children(node).any(|piece| {
-                    tree.kind(piece) == Kind::FormattedValue
-                        && tree.slot(piece, 2) != ABSENT
-                        && ranges[piece] != range
-                });
+                let is_joined_with_spec = tree
+                    .children(node)
+                    .any(|piece| format_spec(tree, piece).is_some() && ranges[piece] != range);
                 let positions = if may_span_lines || is_joined_with_spec {
                     Positions::Unsure
                 } else {
@@ -77,7 +98,7 @@ impl<'a> Mender<'a> {
                 tree.children(node).for_each(|piece| ranges[piece] = range);
             }
             Kind::Match => {
-                let subject = tree.child(node, 0);
+                let subject = tree.child(node, field::match_::SUBJECT);
                 let (is_tuple, subject_range) = (tree.kind(subject) == Kind::Tuple, ranges[subject]);
                 let is_bare_tuple = is_tuple && subject_range.start() == range.start();
                 let after = self.skip_blanks(subject_range.end(), b")");
@@ -109,7 +130,7 @@ impl<'a> Mender<'a> {
         else {
             return;
         };
-        let opening = self.skip_blanks(ranges[tree.child(call, 0)].end(), b")");
+        let opening = self.skip_blanks(ranges[tree.child(call, field::call::FUNC)].end(), b")");
         let Some(last_clause) = tree.children(generator).last() else { return };
         if ranges[last_clause].end() == ranges[generator].end() {
             self.writer.ranges[generator] =
@@ -120,8 +141,8 @@ impl<'a> Mender<'a> {
     /// `x := (y)` ends after the parenthesis.
     fn cover_parentheses_of_value(&mut self, node: NodeId) {
         let Writer { tree, ranges, .. } = &*self.writer;
-        let value = ranges[tree.child(node, 1)];
-        let (mut before, mut end) = (ranges[tree.child(node, 0)].end(), value.end());
+        let value = ranges[tree.child(node, field::named_expr::VALUE)];
+        let (mut before, mut end) = (ranges[tree.child(node, field::named_expr::TARGET)].end(), value.end());
         loop {
             before = self.skip_blanks(before, b":=");
             if before >= value.start() || self.byte(before) != b'(' {

@@ -8,18 +8,18 @@ use rustpython_parser::Mode;
 
 use crate::flatten::{Flatten, Writer};
 use crate::limits::{self, MAX_DEPTH};
-use crate::snippet::{Frame, Snippet};
+use crate::snippet::{Framing, Snippet};
 use crate::text::Definition;
 use crate::{Error, Position, Tree, mend};
 
 /// Parses a whole module. The root is a `Module`.
 pub fn parse_module(text: &str) -> Result<Tree, Error> {
-    parse(&Snippet::whole(text, Frame::Module))
+    parse(&Snippet::whole(text, Framing::Module))
 }
 
 /// Parses one expression, which is the root.
 pub fn parse_expression(text: &str) -> Result<Tree, Error> {
-    parse(&Snippet::whole(text.trim(), Frame::Expression))
+    parse(&Snippet::whole(text.trim(), Framing::Expression))
 }
 
 /// Parses one function, lambda or class, which is the root. Positions are those of its file.
@@ -39,12 +39,12 @@ pub(crate) fn parse(snippet: &Snippet<'_>) -> Result<Tree, Error> {
         let parsed = catch_unwind(|| rustpython_parser::parse(text, mode, ""))
             .map_err(|_| refusal("the parser failed".into(), TextSize::default()))?
             .map_err(|error| refusal(error.error.to_string(), error.offset))?;
-        let root = match (&parsed, snippet.frame) {
+        let root = match (&parsed, snippet.framing) {
             (Mod::Expression(expression), _) => Some(expression.body.flatten(&mut writer)),
-            (Mod::Module(module), Frame::Statement) => {
+            (Mod::Module(module), Framing::Statement) => {
                 only(&module.body).map(|root| root.flatten(&mut writer))
             }
-            (Mod::Module(module), Frame::IndentedStatement) => {
+            (Mod::Module(module), Framing::IndentedStatement) => {
                 let frame = only(&module.body).and_then(Stmt::as_if_stmt);
                 frame.and_then(|frame| only(&frame.body)).map(|root| root.flatten(&mut writer))
             }

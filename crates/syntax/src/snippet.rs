@@ -3,11 +3,11 @@
 use std::borrow::Cow;
 
 use crate::Position;
-use crate::text::Definition;
+use crate::text::{Definition, is_indented};
 
 /// What was put around the text.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub(crate) enum Frame {
+pub(crate) enum Framing {
     Module,
     Expression,
     Statement,
@@ -19,43 +19,41 @@ pub(crate) enum Frame {
 
 pub(crate) struct Snippet<'a> {
     pub text: Cow<'a, str>,
-    pub frame: Frame,
+    pub framing: Framing,
     /// Where the unframed text starts in its file.
     origin: Position,
 }
 
 impl<'a> Snippet<'a> {
-    pub fn whole(text: &'a str, frame: Frame) -> Self {
+    pub fn whole(text: &'a str, framing: Framing) -> Self {
         let text = if text.contains('\r') {
             text.replace("\r\n", "\n").replace('\r', "\n").into()
         } else {
             text.into()
         };
-        Self { text, frame, origin: Position { line: 1, column: 0 } }
+        Self { text, framing, origin: Position { line: 1, column: 0 } }
     }
 
     pub fn of(definition: &'a Definition) -> Self {
         let (text, (line, column)) = (definition.text(), definition.start());
-        // A form feed resets the indentation.
-        let margin = &text[..text.len() - text.trim_start_matches([' ', '\t', '\x0c']).len()];
-        let (frame, text) = if definition.is_lambda() {
-            (Frame::Lambda, ["(", text, "\n)"].concat().into())
-        } else if margin.ends_with([' ', '\t']) {
-            (Frame::IndentedStatement, ["if 1:\n", text].concat().into())
+        let (framing, text) = if definition.is_lambda() {
+            (Framing::Lambda, ["(", text, "\n)"].concat().into())
+        } else if is_indented(text) {
+            (Framing::IndentedStatement, ["if 1:\n", text].concat().into())
         } else {
-            (Frame::Statement, text.into())
+            (Framing::Statement, text.into())
         };
-        Self { text, frame, origin: Position { line, column } }
+        Self { text, framing, origin: Position { line, column } }
     }
 
     pub fn is_expression(&self) -> bool {
-        matches!(self.frame, Frame::Expression | Frame::Lambda)
+        matches!(self.framing, Framing::Expression | Framing::Lambda)
     }
 
     /// The place in the file of a place in the framed text.
     pub fn in_file(&self, Position { line, column }: Position) -> Position {
-        let added_lines = u32::from(self.frame == Frame::IndentedStatement);
-        let is_shifted = self.frame == Frame::Lambda && line == 1;
+        let added_lines = u32::from(self.framing == Framing::IndentedStatement);
+        let is_shifted = self.framing == Framing::Lambda && line == 1;
         Position {
             line: (line + self.origin.line).saturating_sub(1 + added_lines),
             column: if is_shifted { (column + self.origin.column).saturating_sub(1) } else { column },

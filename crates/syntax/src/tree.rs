@@ -3,6 +3,7 @@
 use livescope_anno::{Id, NodeId, Table};
 use rustpython_ast::Ast;
 
+use crate::field::{self, FieldIndex};
 use crate::layout::{Field, FieldType};
 use crate::{Constant, Kind, Symbol, Symbols, generated, limits};
 
@@ -110,9 +111,15 @@ impl Tree {
     pub fn access(&self, node: NodeId) -> Option<Access> {
         let symbol = |field| Symbol::from_index(self.slot(node, field) as usize);
         match self.kind(node) {
-            Kind::Name => Some(Access::Name(symbol(0))),
-            Kind::Attribute => Some(Access::Attribute(self.child(node, 0), symbol(1))),
-            Kind::Subscript => Some(Access::Item(self.child(node, 0), self.child(node, 1))),
+            Kind::Name => Some(Access::Name(symbol(field::name::ID))),
+            Kind::Attribute => Some(Access::Attribute(
+                self.child(node, field::attribute::VALUE),
+                symbol(field::attribute::ATTR),
+            )),
+            Kind::Subscript => Some(Access::Item(
+                self.child(node, field::subscript::VALUE),
+                self.child(node, field::subscript::SLICE),
+            )),
             _ => None,
         }
     }
@@ -125,14 +132,15 @@ impl Tree {
 
     /// The exact value of a `Constant` node.
     pub fn constant(&self, node: NodeId) -> Option<&Constant> {
-        (self.kind(node) == Kind::Constant).then(|| &self.constants[self.slot(node, 0) as usize])
+        (self.kind(node) == Kind::Constant)
+            .then(|| &self.constants[self.slot(node, field::constant::VALUE) as usize])
     }
 
     /// The operand of `-operand`.
     pub fn negated_operand(&self, node: NodeId) -> Option<NodeId> {
-        let is_minus =
-            self.kind(node) == Kind::UnaryOp && self.slot(node, 0) == rustpython_ast::UnaryOp::USub as Slot;
-        is_minus.then(|| self.child(node, 1))
+        let is_minus = self.kind(node) == Kind::UnaryOp
+            && self.slot(node, field::unary_op::OP) == rustpython_ast::UnaryOp::USub as Slot;
+        is_minus.then(|| self.child(node, field::unary_op::OPERAND))
     }
 
     /// The node's children, in the order of its fields.
@@ -208,11 +216,25 @@ impl Tree {
         self.slots.shrink_to_fit();
     }
 
-    pub(crate) fn slot(&self, node: NodeId, field: usize) -> Slot {
-        self.slots[self.nodes[node].first_slot as usize + field]
+    pub(crate) fn slot(&self, node: NodeId, field: FieldIndex) -> Slot {
+        self.slots[self.nodes[node].first_slot as usize + field.get()]
     }
 
-    pub(crate) fn child(&self, node: NodeId, field: usize) -> NodeId {
+    pub(crate) fn set_slot(&mut self, node: NodeId, field: FieldIndex, value: Slot) {
+        self.slots[self.nodes[node].first_slot as usize + field.get()] = value;
+    }
+
+    pub(crate) fn optional_child(&self, node: NodeId, field: FieldIndex) -> Option<NodeId> {
+        (self.slot(node, field) != ABSENT).then(|| self.child(node, field))
+    }
+
+    /// The number of items in a field that is a list.
+    #[cfg(feature = "python")]
+    pub(crate) fn count(&self, node: NodeId, field: FieldIndex) -> usize {
+        self.list(self.slot(node, field)).len()
+    }
+
+    pub(crate) fn child(&self, node: NodeId, field: FieldIndex) -> NodeId {
         NodeId::from_index(self.slot(node, field) as usize)
     }
 

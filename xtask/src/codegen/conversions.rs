@@ -1,7 +1,7 @@
 //! Conversions between rustpython-ast and the packed tree, which has the shape of `ast`.
 
-use super::each;
 use super::schema::{Family, Kind};
+use super::{each, fields};
 
 pub fn flatten(families: &[Family]) -> String {
     let impls = each(families.iter().filter(|family| family.name != "arguments"), |family| {
@@ -93,7 +93,7 @@ pub fn build(families: &[Family]) -> String {
         use crate::limits::deeper;
         use crate::lower::{{self, Build, Packed}};
         use crate::tree::Slot;
-        use crate::{{Kind, Tree}};
+        use crate::{{Kind, Tree, field}};
 
         pub(crate) fn root(tree: &Tree) -> ast::Ast<NodeId> {{
             match tree.kind(tree.root()).layout().family {{ {roots} family => unreachable!(\"no family {{family}}\"), }}
@@ -104,9 +104,8 @@ pub fn build(families: &[Family]) -> String {
 }
 
 fn build_fields(kind: &Kind) -> String {
-    let fields = kind.fields.iter().zip(0..).filter(|(field, _)| field.is_in_rustpython);
-    format!(
-        "range: node.id, {}",
-        each(fields, |(field, index)| format!("{}: node.field({index}),", field.rust_name()))
-    )
+    let values = each(kind.fields.iter().filter(|field| field.is_in_rustpython), |field| {
+        format!("{}: node.field({}),", field.rust_name(), fields::path(kind, field))
+    });
+    format!("range: node.id, {values}")
 }

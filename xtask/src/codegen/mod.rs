@@ -1,6 +1,7 @@
-//! Generates the syntax crate's kinds, walker and conversions from one schema.
+//! Generates the syntax crate's kinds, field names, walker and conversions from one schema.
 
 mod conversions;
+mod fields;
 mod kinds;
 mod schema;
 mod walker;
@@ -16,6 +17,7 @@ pub fn run(shell: &Shell, check: bool) -> Result<()> {
     let families = schema::read()?;
     let files = [
         ("kinds", kinds::generate(&families)),
+        ("fields", fields::generate(&families)),
         ("walker", walker::generate(&families)),
         ("flatten", conversions::flatten(&families)),
         ("build", conversions::build(&families)),

@@ -57,13 +57,13 @@ fn read<'py>(root: &Bound<'py, PyAny>, reads_contexts: bool) -> PyResult<(Tree, 
 
 /// A field of a kind, for messages.
 #[derive(Clone, Copy)]
-struct Place(Kind, &'static Field);
+struct FieldOfKind(Kind, &'static Field);
 
 struct Child<'py> {
     object: Bound<'py, PyAny>,
     slot: usize,
     depth: usize,
-    place: Place,
+    place: FieldOfKind,
 }
 
 struct Reader<'py> {
@@ -75,7 +75,12 @@ struct Reader<'py> {
 }
 
 impl<'py> Reader<'py> {
-    fn node(&mut self, object: Bound<'py, PyAny>, depth: usize, place: Option<Place>) -> PyResult<NodeId> {
+    fn node(
+        &mut self,
+        object: Bound<'py, PyAny>,
+        depth: usize,
+        place: Option<FieldOfKind>,
+    ) -> PyResult<NodeId> {
         let class = self.class_of(&object, place)?;
         let [line, column, end_line, end_column] = self.classes.position_names.each_ref().map(|name| {
             let value = class.layout.has_positions.then(|| object.getattr_opt(name).ok()?).flatten();
@@ -90,7 +95,7 @@ impl<'py> Reader<'py> {
         for (index, (field, name)) in class.layout.fields.iter().zip(&class.field_names).enumerate() {
             let name = name.as_ref().filter(|_| self.reads_contexts || field.name != "ctx");
             let value = name.map(|name| object.getattr_opt(name)).transpose()?.flatten();
-            self.field(Place(class.layout.kind, field), value, first + index, depth + 1)?;
+            self.field(FieldOfKind(class.layout.kind, field), value, first + index, depth + 1)?;
         }
         self.pending[already_pending..].reverse();
         if class.layout.kind == Kind::Arguments {
@@ -100,7 +105,11 @@ impl<'py> Reader<'py> {
         Ok(id)
     }
 
-    fn class_of(&self, object: &Bound<'py, PyAny>, place: Option<Place>) -> PyResult<&'static NodeClass> {
+    fn class_of(
+        &self,
+        object: &Bound<'py, PyAny>,
+        place: Option<FieldOfKind>,
+    ) -> PyResult<&'static NodeClass> {
         let (actual, mut known) = (object.get_type(), self.classes.nodes.iter().flatten());
         let exact = known.clone().find(|class| class.class.is(&actual));
         let found = exact.or_else(|| {
@@ -126,7 +135,7 @@ impl<'py> Reader<'py> {
 
     fn field(
         &mut self,
-        place: Place,
+        place: FieldOfKind,
         value: Option<Bound<'py, PyAny>>,
         slot: usize,
         depth: usize,
@@ -161,7 +170,13 @@ impl<'py> Reader<'py> {
         Ok(())
     }
 
-    fn value(&mut self, place: Place, value: Bound<'py, PyAny>, slot: usize, depth: usize) -> PyResult<()> {
+    fn value(
+        &mut self,
+        place: FieldOfKind,
+        value: Bound<'py, PyAny>,
+        slot: usize,
+        depth: usize,
+    ) -> PyResult<()> {
         let field = place.1;
         self.tree.slots[slot] = match field.field_type {
             FieldType::Constant => self.tree.add_constant(Constant::of(&value)?),
@@ -188,15 +203,16 @@ impl<'py> Reader<'py> {
     }
 
     fn check_defaults(&self, arguments: NodeId) -> PyResult<()> {
-        let count = |field| self.tree.list(self.tree.slot(arguments, field)).len();
-        if count(6) > count(0) + count(1) || count(4) > count(3) {
+        use crate::field::arguments::{ARGS, DEFAULTS, KW_DEFAULTS, KWONLYARGS, POSONLYARGS};
+        let count = |field| self.tree.count(arguments, field);
+        if count(DEFAULTS) > count(POSONLYARGS) + count(ARGS) || count(KW_DEFAULTS) > count(KWONLYARGS) {
             return Err(PyValueError::new_err("an `arguments` node has more defaults than parameters"));
         }
         Ok(())
     }
 }
 
-impl Place {
+impl FieldOfKind {
     fn mismatch(self, found: &Bound<'_, PyAny>) -> PyErr {
         let Self(kind, field) = self;
         let expected = match field.field_type {

@@ -7,7 +7,7 @@ use pyo3::exceptions::{PyMemoryError, PyRecursionError, PySyntaxError};
 use pyo3::prelude::*;
 
 use super::from_ast;
-use crate::snippet::{Frame, Snippet};
+use crate::snippet::{Framing, Snippet};
 use crate::text::{Definition, nesting_bound};
 use crate::tree::Positions;
 use crate::{Error, Tree, limits};
@@ -32,12 +32,12 @@ pub fn parse_definition(py: Python<'_>, definition: &Definition) -> PyResult<Tre
 
 /// Parses one expression, which is the root, with the positions that `ast.parse` gives.
 pub fn parse_expression(py: Python<'_>, text: &str) -> PyResult<Tree> {
-    parse(py, &Snippet::whole(text.trim(), Frame::Expression), EXACT)
+    parse(py, &Snippet::whole(text.trim(), Framing::Expression), EXACT)
 }
 
 /// Parses a whole module with the interpreter's own parser, so that a `SyntaxError` is Python's.
 pub fn parse_module(py: Python<'_>, text: &str) -> PyResult<Tree> {
-    parse_with_interpreter(py, &Snippet::whole(text, Frame::Module))
+    parse_with_interpreter(py, &Snippet::whole(text, Framing::Module))
 }
 
 /// The tree of `definition`, numbered as `tree` is, with every position as `ast.parse` gives it.
@@ -110,10 +110,10 @@ fn root<'py>(snippet: &Snippet<'_>, parsed: Bound<'py, PyAny>) -> PyResult<Bound
         statements if statements.len()? == 1 => statements.get_item(0),
         _ => Err(PySyntaxError::new_err("expected one definition")),
     };
-    match snippet.frame {
-        Frame::Module => Ok(parsed),
-        Frame::Expression | Frame::Lambda => body(parsed),
-        Frame::Statement => only_statement(parsed),
-        Frame::IndentedStatement => only_statement(only_statement(parsed)?),
+    match snippet.framing {
+        Framing::Module => Ok(parsed),
+        Framing::Expression | Framing::Lambda => body(parsed),
+        Framing::Statement => only_statement(parsed),
+        Framing::IndentedStatement => only_statement(only_statement(parsed)?),
     }
 }

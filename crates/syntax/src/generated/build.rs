@@ -8,7 +8,7 @@ use rustpython_ast as ast;
 use crate::limits::deeper;
 use crate::lower::{self, Build, Packed};
 use crate::tree::Slot;
-use crate::{Kind, Tree};
+use crate::{Kind, Tree, field};
 
 pub(crate) fn root(tree: &Tree) -> ast::Ast<NodeId> {
     match tree.kind(tree.root()).layout().family {
@@ -36,17 +36,21 @@ impl Build for ast::Mod<NodeId> {
         deeper(|| match node.kind() {
             Kind::Module => Self::Module(ast::ModModule {
                 range: node.id,
-                body: node.field(0),
-                type_ignores: node.field(1),
+                body: node.field(field::module::BODY),
+                type_ignores: node.field(field::module::TYPE_IGNORES),
             }),
-            Kind::Interactive => {
-                Self::Interactive(ast::ModInteractive { range: node.id, body: node.field(0) })
-            }
-            Kind::Expression => Self::Expression(ast::ModExpression { range: node.id, body: node.field(0) }),
+            Kind::Interactive => Self::Interactive(ast::ModInteractive {
+                range: node.id,
+                body: node.field(field::interactive::BODY),
+            }),
+            Kind::Expression => Self::Expression(ast::ModExpression {
+                range: node.id,
+                body: node.field(field::expression::BODY),
+            }),
             Kind::FunctionType => Self::FunctionType(ast::ModFunctionType {
                 range: node.id,
-                argtypes: node.field(0),
-                returns: node.field(1),
+                argtypes: node.field(field::function_type::ARGTYPES),
+                returns: node.field(field::function_type::RETURNS),
             }),
             kind => unreachable!("{kind:?} stored as mod"),
         })
@@ -59,133 +63,150 @@ impl Build for ast::Stmt<NodeId> {
         deeper(|| match node.kind() {
             Kind::FunctionDef => Self::FunctionDef(ast::StmtFunctionDef {
                 range: node.id,
-                name: node.field(0),
-                args: node.field(1),
-                body: node.field(2),
-                decorator_list: node.field(3),
-                returns: node.field(4),
-                type_comment: node.field(5),
-                type_params: node.field(6),
+                name: node.field(field::function_def::NAME),
+                args: node.field(field::function_def::ARGS),
+                body: node.field(field::function_def::BODY),
+                decorator_list: node.field(field::function_def::DECORATOR_LIST),
+                returns: node.field(field::function_def::RETURNS),
+                type_comment: node.field(field::function_def::TYPE_COMMENT),
+                type_params: node.field(field::function_def::TYPE_PARAMS),
             }),
             Kind::AsyncFunctionDef => Self::AsyncFunctionDef(ast::StmtAsyncFunctionDef {
                 range: node.id,
-                name: node.field(0),
-                args: node.field(1),
-                body: node.field(2),
-                decorator_list: node.field(3),
-                returns: node.field(4),
-                type_comment: node.field(5),
-                type_params: node.field(6),
+                name: node.field(field::async_function_def::NAME),
+                args: node.field(field::async_function_def::ARGS),
+                body: node.field(field::async_function_def::BODY),
+                decorator_list: node.field(field::async_function_def::DECORATOR_LIST),
+                returns: node.field(field::async_function_def::RETURNS),
+                type_comment: node.field(field::async_function_def::TYPE_COMMENT),
+                type_params: node.field(field::async_function_def::TYPE_PARAMS),
             }),
             Kind::ClassDef => Self::ClassDef(ast::StmtClassDef {
                 range: node.id,
-                name: node.field(0),
-                bases: node.field(1),
-                keywords: node.field(2),
-                body: node.field(3),
-                decorator_list: node.field(4),
-                type_params: node.field(5),
+                name: node.field(field::class_def::NAME),
+                bases: node.field(field::class_def::BASES),
+                keywords: node.field(field::class_def::KEYWORDS),
+                body: node.field(field::class_def::BODY),
+                decorator_list: node.field(field::class_def::DECORATOR_LIST),
+                type_params: node.field(field::class_def::TYPE_PARAMS),
             }),
-            Kind::Return => Self::Return(ast::StmtReturn { range: node.id, value: node.field(0) }),
-            Kind::Delete => Self::Delete(ast::StmtDelete { range: node.id, targets: node.field(0) }),
+            Kind::Return => {
+                Self::Return(ast::StmtReturn { range: node.id, value: node.field(field::return_::VALUE) })
+            }
+            Kind::Delete => {
+                Self::Delete(ast::StmtDelete { range: node.id, targets: node.field(field::delete::TARGETS) })
+            }
             Kind::Assign => Self::Assign(ast::StmtAssign {
                 range: node.id,
-                targets: node.field(0),
-                value: node.field(1),
-                type_comment: node.field(2),
+                targets: node.field(field::assign::TARGETS),
+                value: node.field(field::assign::VALUE),
+                type_comment: node.field(field::assign::TYPE_COMMENT),
             }),
             Kind::TypeAlias => Self::TypeAlias(ast::StmtTypeAlias {
                 range: node.id,
-                name: node.field(0),
-                type_params: node.field(1),
-                value: node.field(2),
+                name: node.field(field::type_alias::NAME),
+                type_params: node.field(field::type_alias::TYPE_PARAMS),
+                value: node.field(field::type_alias::VALUE),
             }),
             Kind::AugAssign => Self::AugAssign(ast::StmtAugAssign {
                 range: node.id,
-                target: node.field(0),
-                op: node.field(1),
-                value: node.field(2),
+                target: node.field(field::aug_assign::TARGET),
+                op: node.field(field::aug_assign::OP),
+                value: node.field(field::aug_assign::VALUE),
             }),
             Kind::AnnAssign => Self::AnnAssign(ast::StmtAnnAssign {
                 range: node.id,
-                target: node.field(0),
-                annotation: node.field(1),
-                value: node.field(2),
-                simple: node.field(3),
+                target: node.field(field::ann_assign::TARGET),
+                annotation: node.field(field::ann_assign::ANNOTATION),
+                value: node.field(field::ann_assign::VALUE),
+                simple: node.field(field::ann_assign::SIMPLE),
             }),
             Kind::For => Self::For(ast::StmtFor {
                 range: node.id,
-                target: node.field(0),
-                iter: node.field(1),
-                body: node.field(2),
-                orelse: node.field(3),
-                type_comment: node.field(4),
+                target: node.field(field::for_::TARGET),
+                iter: node.field(field::for_::ITER),
+                body: node.field(field::for_::BODY),
+                orelse: node.field(field::for_::ORELSE),
+                type_comment: node.field(field::for_::TYPE_COMMENT),
             }),
             Kind::AsyncFor => Self::AsyncFor(ast::StmtAsyncFor {
                 range: node.id,
-                target: node.field(0),
-                iter: node.field(1),
-                body: node.field(2),
-                orelse: node.field(3),
-                type_comment: node.field(4),
+                target: node.field(field::async_for::TARGET),
+                iter: node.field(field::async_for::ITER),
+                body: node.field(field::async_for::BODY),
+                orelse: node.field(field::async_for::ORELSE),
+                type_comment: node.field(field::async_for::TYPE_COMMENT),
             }),
             Kind::While => Self::While(ast::StmtWhile {
                 range: node.id,
-                test: node.field(0),
-                body: node.field(1),
-                orelse: node.field(2),
+                test: node.field(field::while_::TEST),
+                body: node.field(field::while_::BODY),
+                orelse: node.field(field::while_::ORELSE),
             }),
             Kind::If => Self::If(ast::StmtIf {
                 range: node.id,
-                test: node.field(0),
-                body: node.field(1),
-                orelse: node.field(2),
+                test: node.field(field::if_::TEST),
+                body: node.field(field::if_::BODY),
+                orelse: node.field(field::if_::ORELSE),
             }),
             Kind::With => Self::With(ast::StmtWith {
                 range: node.id,
-                items: node.field(0),
-                body: node.field(1),
-                type_comment: node.field(2),
+                items: node.field(field::with::ITEMS),
+                body: node.field(field::with::BODY),
+                type_comment: node.field(field::with::TYPE_COMMENT),
             }),
             Kind::AsyncWith => Self::AsyncWith(ast::StmtAsyncWith {
                 range: node.id,
-                items: node.field(0),
-                body: node.field(1),
-                type_comment: node.field(2),
+                items: node.field(field::async_with::ITEMS),
+                body: node.field(field::async_with::BODY),
+                type_comment: node.field(field::async_with::TYPE_COMMENT),
             }),
-            Kind::Match => {
-                Self::Match(ast::StmtMatch { range: node.id, subject: node.field(0), cases: node.field(1) })
-            }
-            Kind::Raise => {
-                Self::Raise(ast::StmtRaise { range: node.id, exc: node.field(0), cause: node.field(1) })
-            }
+            Kind::Match => Self::Match(ast::StmtMatch {
+                range: node.id,
+                subject: node.field(field::match_::SUBJECT),
+                cases: node.field(field::match_::CASES),
+            }),
+            Kind::Raise => Self::Raise(ast::StmtRaise {
+                range: node.id,
+                exc: node.field(field::raise::EXC),
+                cause: node.field(field::raise::CAUSE),
+            }),
             Kind::Try => Self::Try(ast::StmtTry {
                 range: node.id,
-                body: node.field(0),
-                handlers: node.field(1),
-                orelse: node.field(2),
-                finalbody: node.field(3),
+                body: node.field(field::try_::BODY),
+                handlers: node.field(field::try_::HANDLERS),
+                orelse: node.field(field::try_::ORELSE),
+                finalbody: node.field(field::try_::FINALBODY),
             }),
             Kind::TryStar => Self::TryStar(ast::StmtTryStar {
                 range: node.id,
-                body: node.field(0),
-                handlers: node.field(1),
-                orelse: node.field(2),
-                finalbody: node.field(3),
+                body: node.field(field::try_star::BODY),
+                handlers: node.field(field::try_star::HANDLERS),
+                orelse: node.field(field::try_star::ORELSE),
+                finalbody: node.field(field::try_star::FINALBODY),
             }),
-            Kind::Assert => {
-                Self::Assert(ast::StmtAssert { range: node.id, test: node.field(0), msg: node.field(1) })
+            Kind::Assert => Self::Assert(ast::StmtAssert {
+                range: node.id,
+                test: node.field(field::assert::TEST),
+                msg: node.field(field::assert::MSG),
+            }),
+            Kind::Import => {
+                Self::Import(ast::StmtImport { range: node.id, names: node.field(field::import::NAMES) })
             }
-            Kind::Import => Self::Import(ast::StmtImport { range: node.id, names: node.field(0) }),
             Kind::ImportFrom => Self::ImportFrom(ast::StmtImportFrom {
                 range: node.id,
-                module: node.field(0),
-                names: node.field(1),
-                level: node.field(2),
+                module: node.field(field::import_from::MODULE),
+                names: node.field(field::import_from::NAMES),
+                level: node.field(field::import_from::LEVEL),
             }),
-            Kind::Global => Self::Global(ast::StmtGlobal { range: node.id, names: node.field(0) }),
-            Kind::Nonlocal => Self::Nonlocal(ast::StmtNonlocal { range: node.id, names: node.field(0) }),
-            Kind::Expr => Self::Expr(ast::StmtExpr { range: node.id, value: node.field(0) }),
+            Kind::Global => {
+                Self::Global(ast::StmtGlobal { range: node.id, names: node.field(field::global::NAMES) })
+            }
+            Kind::Nonlocal => Self::Nonlocal(ast::StmtNonlocal {
+                range: node.id,
+                names: node.field(field::nonlocal::NAMES),
+            }),
+            Kind::Expr => Self::Expr(ast::StmtExpr { range: node.id, value: node.field(field::expr::VALUE) }),
             Kind::Pass => Self::Pass(ast::StmtPass { range: node.id }),
             Kind::Break => Self::Break(ast::StmtBreak { range: node.id }),
             Kind::Continue => Self::Continue(ast::StmtContinue { range: node.id }),
@@ -198,115 +219,144 @@ impl Build for ast::Expr<NodeId> {
     fn build(tree: &Tree, slot: Slot) -> Self {
         let node = Packed::new(tree, slot);
         deeper(|| match node.kind() {
-            Kind::BoolOp => {
-                Self::BoolOp(ast::ExprBoolOp { range: node.id, op: node.field(0), values: node.field(1) })
-            }
+            Kind::BoolOp => Self::BoolOp(ast::ExprBoolOp {
+                range: node.id,
+                op: node.field(field::bool_op::OP),
+                values: node.field(field::bool_op::VALUES),
+            }),
             Kind::NamedExpr => Self::NamedExpr(ast::ExprNamedExpr {
                 range: node.id,
-                target: node.field(0),
-                value: node.field(1),
+                target: node.field(field::named_expr::TARGET),
+                value: node.field(field::named_expr::VALUE),
             }),
             Kind::BinOp => Self::BinOp(ast::ExprBinOp {
                 range: node.id,
-                left: node.field(0),
-                op: node.field(1),
-                right: node.field(2),
+                left: node.field(field::bin_op::LEFT),
+                op: node.field(field::bin_op::OP),
+                right: node.field(field::bin_op::RIGHT),
             }),
-            Kind::UnaryOp => {
-                Self::UnaryOp(ast::ExprUnaryOp { range: node.id, op: node.field(0), operand: node.field(1) })
-            }
-            Kind::Lambda => {
-                Self::Lambda(ast::ExprLambda { range: node.id, args: node.field(0), body: node.field(1) })
-            }
+            Kind::UnaryOp => Self::UnaryOp(ast::ExprUnaryOp {
+                range: node.id,
+                op: node.field(field::unary_op::OP),
+                operand: node.field(field::unary_op::OPERAND),
+            }),
+            Kind::Lambda => Self::Lambda(ast::ExprLambda {
+                range: node.id,
+                args: node.field(field::lambda::ARGS),
+                body: node.field(field::lambda::BODY),
+            }),
             Kind::IfExp => Self::IfExp(ast::ExprIfExp {
                 range: node.id,
-                test: node.field(0),
-                body: node.field(1),
-                orelse: node.field(2),
+                test: node.field(field::if_exp::TEST),
+                body: node.field(field::if_exp::BODY),
+                orelse: node.field(field::if_exp::ORELSE),
             }),
-            Kind::Dict => {
-                Self::Dict(ast::ExprDict { range: node.id, keys: node.field(0), values: node.field(1) })
-            }
-            Kind::Set => Self::Set(ast::ExprSet { range: node.id, elts: node.field(0) }),
+            Kind::Dict => Self::Dict(ast::ExprDict {
+                range: node.id,
+                keys: node.field(field::dict::KEYS),
+                values: node.field(field::dict::VALUES),
+            }),
+            Kind::Set => Self::Set(ast::ExprSet { range: node.id, elts: node.field(field::set::ELTS) }),
             Kind::ListComp => Self::ListComp(ast::ExprListComp {
                 range: node.id,
-                elt: node.field(0),
-                generators: node.field(1),
+                elt: node.field(field::list_comp::ELT),
+                generators: node.field(field::list_comp::GENERATORS),
             }),
             Kind::SetComp => Self::SetComp(ast::ExprSetComp {
                 range: node.id,
-                elt: node.field(0),
-                generators: node.field(1),
+                elt: node.field(field::set_comp::ELT),
+                generators: node.field(field::set_comp::GENERATORS),
             }),
             Kind::DictComp => lower::dict_comp(node),
             Kind::GeneratorExp => Self::GeneratorExp(ast::ExprGeneratorExp {
                 range: node.id,
-                elt: node.field(0),
-                generators: node.field(1),
+                elt: node.field(field::generator_exp::ELT),
+                generators: node.field(field::generator_exp::GENERATORS),
             }),
-            Kind::Await => Self::Await(ast::ExprAwait { range: node.id, value: node.field(0) }),
-            Kind::Yield => Self::Yield(ast::ExprYield { range: node.id, value: node.field(0) }),
-            Kind::YieldFrom => Self::YieldFrom(ast::ExprYieldFrom { range: node.id, value: node.field(0) }),
+            Kind::Await => {
+                Self::Await(ast::ExprAwait { range: node.id, value: node.field(field::await_::VALUE) })
+            }
+            Kind::Yield => {
+                Self::Yield(ast::ExprYield { range: node.id, value: node.field(field::yield_::VALUE) })
+            }
+            Kind::YieldFrom => Self::YieldFrom(ast::ExprYieldFrom {
+                range: node.id,
+                value: node.field(field::yield_from::VALUE),
+            }),
             Kind::Compare => Self::Compare(ast::ExprCompare {
                 range: node.id,
-                left: node.field(0),
-                ops: node.field(1),
-                comparators: node.field(2),
+                left: node.field(field::compare::LEFT),
+                ops: node.field(field::compare::OPS),
+                comparators: node.field(field::compare::COMPARATORS),
             }),
             Kind::Call => Self::Call(ast::ExprCall {
                 range: node.id,
-                func: node.field(0),
-                args: node.field(1),
-                keywords: node.field(2),
+                func: node.field(field::call::FUNC),
+                args: node.field(field::call::ARGS),
+                keywords: node.field(field::call::KEYWORDS),
             }),
             Kind::FormattedValue => Self::FormattedValue(ast::ExprFormattedValue {
                 range: node.id,
-                value: node.field(0),
-                conversion: node.field(1),
-                format_spec: node.field(2),
+                value: node.field(field::formatted_value::VALUE),
+                conversion: node.field(field::formatted_value::CONVERSION),
+                format_spec: node.field(field::formatted_value::FORMAT_SPEC),
             }),
             Kind::Interpolation => Self::FormattedValue(ast::ExprFormattedValue {
                 range: node.id,
-                value: node.field(0),
-                conversion: node.field(2),
-                format_spec: node.field(3),
+                value: node.field(field::interpolation::VALUE),
+                conversion: node.field(field::interpolation::CONVERSION),
+                format_spec: node.field(field::interpolation::FORMAT_SPEC),
             }),
-            Kind::JoinedStr => Self::JoinedStr(ast::ExprJoinedStr { range: node.id, values: node.field(0) }),
-            Kind::TemplateStr => {
-                Self::JoinedStr(ast::ExprJoinedStr { range: node.id, values: node.field(0) })
-            }
+            Kind::JoinedStr => Self::JoinedStr(ast::ExprJoinedStr {
+                range: node.id,
+                values: node.field(field::joined_str::VALUES),
+            }),
+            Kind::TemplateStr => Self::JoinedStr(ast::ExprJoinedStr {
+                range: node.id,
+                values: node.field(field::template_str::VALUES),
+            }),
             Kind::Constant => Self::Constant(ast::ExprConstant {
                 range: node.id,
-                value: node.field(0),
-                kind: node.field(1),
+                value: node.field(field::constant::VALUE),
+                kind: node.field(field::constant::KIND),
             }),
             Kind::Attribute => Self::Attribute(ast::ExprAttribute {
                 range: node.id,
-                value: node.field(0),
-                attr: node.field(1),
-                ctx: node.field(2),
+                value: node.field(field::attribute::VALUE),
+                attr: node.field(field::attribute::ATTR),
+                ctx: node.field(field::attribute::CTX),
             }),
             Kind::Subscript => Self::Subscript(ast::ExprSubscript {
                 range: node.id,
-                value: node.field(0),
-                slice: node.field(1),
-                ctx: node.field(2),
+                value: node.field(field::subscript::VALUE),
+                slice: node.field(field::subscript::SLICE),
+                ctx: node.field(field::subscript::CTX),
             }),
-            Kind::Starred => {
-                Self::Starred(ast::ExprStarred { range: node.id, value: node.field(0), ctx: node.field(1) })
-            }
-            Kind::Name => Self::Name(ast::ExprName { range: node.id, id: node.field(0), ctx: node.field(1) }),
-            Kind::List => {
-                Self::List(ast::ExprList { range: node.id, elts: node.field(0), ctx: node.field(1) })
-            }
-            Kind::Tuple => {
-                Self::Tuple(ast::ExprTuple { range: node.id, elts: node.field(0), ctx: node.field(1) })
-            }
+            Kind::Starred => Self::Starred(ast::ExprStarred {
+                range: node.id,
+                value: node.field(field::starred::VALUE),
+                ctx: node.field(field::starred::CTX),
+            }),
+            Kind::Name => Self::Name(ast::ExprName {
+                range: node.id,
+                id: node.field(field::name::ID),
+                ctx: node.field(field::name::CTX),
+            }),
+            Kind::List => Self::List(ast::ExprList {
+                range: node.id,
+                elts: node.field(field::list::ELTS),
+                ctx: node.field(field::list::CTX),
+            }),
+            Kind::Tuple => Self::Tuple(ast::ExprTuple {
+                range: node.id,
+                elts: node.field(field::tuple::ELTS),
+                ctx: node.field(field::tuple::CTX),
+            }),
             Kind::Slice => Self::Slice(ast::ExprSlice {
                 range: node.id,
-                lower: node.field(0),
-                upper: node.field(1),
-                step: node.field(2),
+                lower: node.field(field::slice::LOWER),
+                upper: node.field(field::slice::UPPER),
+                step: node.field(field::slice::STEP),
             }),
             kind => unreachable!("{kind:?} stored as expr"),
         })
@@ -373,10 +423,10 @@ impl Build for ast::Comprehension<NodeId> {
         let node = Packed::new(tree, slot);
         Self {
             range: node.id,
-            target: node.field(0),
-            iter: node.field(1),
-            ifs: node.field(2),
-            is_async: node.field(3),
+            target: node.field(field::comprehension::TARGET),
+            iter: node.field(field::comprehension::ITER),
+            ifs: node.field(field::comprehension::IFS),
+            is_async: node.field(field::comprehension::IS_ASYNC),
         }
     }
 }
@@ -387,9 +437,9 @@ impl Build for ast::ExceptHandler<NodeId> {
         deeper(|| match node.kind() {
             Kind::ExceptHandler => Self::ExceptHandler(ast::ExceptHandlerExceptHandler {
                 range: node.id,
-                type_: node.field(0),
-                name: node.field(1),
-                body: node.field(2),
+                type_: node.field(field::except_handler::TYPE),
+                name: node.field(field::except_handler::NAME),
+                body: node.field(field::except_handler::BODY),
             }),
             kind => unreachable!("{kind:?} stored as excepthandler"),
         })
@@ -399,35 +449,57 @@ impl Build for ast::ExceptHandler<NodeId> {
 impl Build for ast::Arg<NodeId> {
     fn build(tree: &Tree, slot: Slot) -> Self {
         let node = Packed::new(tree, slot);
-        Self { range: node.id, arg: node.field(0), annotation: node.field(1), type_comment: node.field(2) }
+        Self {
+            range: node.id,
+            arg: node.field(field::arg::ARG),
+            annotation: node.field(field::arg::ANNOTATION),
+            type_comment: node.field(field::arg::TYPE_COMMENT),
+        }
     }
 }
 
 impl Build for ast::Keyword<NodeId> {
     fn build(tree: &Tree, slot: Slot) -> Self {
         let node = Packed::new(tree, slot);
-        Self { range: node.id, arg: node.field(0), value: node.field(1) }
+        Self {
+            range: node.id,
+            arg: node.field(field::keyword::ARG),
+            value: node.field(field::keyword::VALUE),
+        }
     }
 }
 
 impl Build for ast::Alias<NodeId> {
     fn build(tree: &Tree, slot: Slot) -> Self {
         let node = Packed::new(tree, slot);
-        Self { range: node.id, name: node.field(0), asname: node.field(1) }
+        Self {
+            range: node.id,
+            name: node.field(field::alias::NAME),
+            asname: node.field(field::alias::ASNAME),
+        }
     }
 }
 
 impl Build for ast::WithItem<NodeId> {
     fn build(tree: &Tree, slot: Slot) -> Self {
         let node = Packed::new(tree, slot);
-        Self { range: node.id, context_expr: node.field(0), optional_vars: node.field(1) }
+        Self {
+            range: node.id,
+            context_expr: node.field(field::with_item::CONTEXT_EXPR),
+            optional_vars: node.field(field::with_item::OPTIONAL_VARS),
+        }
     }
 }
 
 impl Build for ast::MatchCase<NodeId> {
     fn build(tree: &Tree, slot: Slot) -> Self {
         let node = Packed::new(tree, slot);
-        Self { range: node.id, pattern: node.field(0), guard: node.field(1), body: node.field(2) }
+        Self {
+            range: node.id,
+            pattern: node.field(field::match_case::PATTERN),
+            guard: node.field(field::match_case::GUARD),
+            body: node.field(field::match_case::BODY),
+        }
     }
 }
 
@@ -435,35 +507,44 @@ impl Build for ast::Pattern<NodeId> {
     fn build(tree: &Tree, slot: Slot) -> Self {
         let node = Packed::new(tree, slot);
         deeper(|| match node.kind() {
-            Kind::MatchValue => {
-                Self::MatchValue(ast::PatternMatchValue { range: node.id, value: node.field(0) })
-            }
-            Kind::MatchSingleton => {
-                Self::MatchSingleton(ast::PatternMatchSingleton { range: node.id, value: node.field(0) })
-            }
-            Kind::MatchSequence => {
-                Self::MatchSequence(ast::PatternMatchSequence { range: node.id, patterns: node.field(0) })
-            }
+            Kind::MatchValue => Self::MatchValue(ast::PatternMatchValue {
+                range: node.id,
+                value: node.field(field::match_value::VALUE),
+            }),
+            Kind::MatchSingleton => Self::MatchSingleton(ast::PatternMatchSingleton {
+                range: node.id,
+                value: node.field(field::match_singleton::VALUE),
+            }),
+            Kind::MatchSequence => Self::MatchSequence(ast::PatternMatchSequence {
+                range: node.id,
+                patterns: node.field(field::match_sequence::PATTERNS),
+            }),
             Kind::MatchMapping => Self::MatchMapping(ast::PatternMatchMapping {
                 range: node.id,
-                keys: node.field(0),
-                patterns: node.field(1),
-                rest: node.field(2),
+                keys: node.field(field::match_mapping::KEYS),
+                patterns: node.field(field::match_mapping::PATTERNS),
+                rest: node.field(field::match_mapping::REST),
             }),
             Kind::MatchClass => Self::MatchClass(ast::PatternMatchClass {
                 range: node.id,
-                cls: node.field(0),
-                patterns: node.field(1),
-                kwd_attrs: node.field(2),
-                kwd_patterns: node.field(3),
+                cls: node.field(field::match_class::CLS),
+                patterns: node.field(field::match_class::PATTERNS),
+                kwd_attrs: node.field(field::match_class::KWD_ATTRS),
+                kwd_patterns: node.field(field::match_class::KWD_PATTERNS),
             }),
-            Kind::MatchStar => Self::MatchStar(ast::PatternMatchStar { range: node.id, name: node.field(0) }),
+            Kind::MatchStar => Self::MatchStar(ast::PatternMatchStar {
+                range: node.id,
+                name: node.field(field::match_star::NAME),
+            }),
             Kind::MatchAs => Self::MatchAs(ast::PatternMatchAs {
                 range: node.id,
-                pattern: node.field(0),
-                name: node.field(1),
+                pattern: node.field(field::match_as::PATTERN),
+                name: node.field(field::match_as::NAME),
             }),
-            Kind::MatchOr => Self::MatchOr(ast::PatternMatchOr { range: node.id, patterns: node.field(0) }),
+            Kind::MatchOr => Self::MatchOr(ast::PatternMatchOr {
+                range: node.id,
+                patterns: node.field(field::match_or::PATTERNS),
+            }),
             kind => unreachable!("{kind:?} stored as pattern"),
         })
     }
@@ -475,8 +556,8 @@ impl Build for ast::TypeIgnore<NodeId> {
         deeper(|| match node.kind() {
             Kind::TypeIgnore => Self::TypeIgnore(ast::TypeIgnoreTypeIgnore {
                 range: node.id,
-                lineno: node.field(0),
-                tag: node.field(1),
+                lineno: node.field(field::type_ignore::LINENO),
+                tag: node.field(field::type_ignore::TAG),
             }),
             kind => unreachable!("{kind:?} stored as type_ignore"),
         })

@@ -1,18 +1,27 @@
 //! A definition moved to the left margin.
 
 use super::Definition;
-use super::tokens::{Dialect, Kind, Tokens};
+use super::lines::is_continued_indentation;
+use super::tokens::{Dialect, TokenKind, Tokens};
 
 impl Definition {
     /// The same definition as if it began at the left margin of `line`. Strings keep their text.
     pub fn dedented(&self, line: u32) -> Self {
         let text = self.text();
-        let margin = indentation(text).1;
+        let is_bare_backslash =
+            |line: &&str| is_continued_indentation(line) && indentation(line).1.is_empty();
+        let margin =
+            indentation(text.split_inclusive('\n').find(|line| !is_bare_backslash(line)).unwrap_or(text)).1;
+        // Blanks before a backslash indent the statement, and those on the lines after it do not count.
+        let mut is_decided = false;
         let (mut dedented, mut copied) = (String::with_capacity(text.len()), 0);
         for start in code_lines(text) {
             let (reset, own) = indentation(&text[start..]);
             dedented.push_str(&text[copied..start]);
-            copied = start + reset + own.bytes().zip(margin.bytes()).take_while(|(a, b)| a == b).count();
+            let shared = own.bytes().zip(margin.bytes()).take_while(|(a, b)| a == b).count();
+            copied = start + reset + if is_decided { own.len() } else { shared };
+            is_decided =
+                text[start + reset + own.len()..].starts_with("\\\n") && (is_decided || !own.is_empty());
         }
         dedented.push_str(&text[copied..]);
         Self { text: dedented.into(), start: (line, 0), is_lambda: self.is_lambda }
@@ -33,8 +42,11 @@ fn code_lines(text: &str) -> Vec<usize> {
     loop {
         let is_code = !tokens.is_in_template();
         let token = tokens.next();
-        let to = token
-            .map_or(text.len(), |token| if token.kind == Kind::Newline { token.end } else { token.start });
+        let to =
+            token.map_or(
+                text.len(),
+                |token| if token.kind == TokenKind::Newline { token.end } else { token.start },
+            );
         if is_code {
             let between = text.as_bytes().get(from..to).unwrap_or_default();
             starts.extend(memchr::memchr_iter(b'\n', between).map(|newline| from + newline + 1));

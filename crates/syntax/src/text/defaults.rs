@@ -1,6 +1,6 @@
 //! Parameter defaults that are written as one literal.
 
-use super::tokens::{Dialect, Kind, Token, Tokens};
+use super::tokens::{Dialect, Token, TokenKind, Tokens};
 
 /// Each parameter of a `def` line or a lambda whose default is a number, a plain string, `True`, `False`
 /// or `None`, with the text of that default.
@@ -24,12 +24,12 @@ pub fn literal_defaults(header: &str) -> Vec<(&str, &str)> {
     let mut found = Vec::new();
     let mut parameter: Vec<Token> = Vec::new();
     for token in tokens {
-        let is_last = depth == 0 && token.kind == if is_lambda { Kind::Colon } else { Kind::Close };
-        if is_last || (depth == 0 && token.kind == Kind::Comma) {
-            let value = parameter.rsplit(|token| token.kind == Kind::Assign).next().unwrap_or_default();
+        let is_last = depth == 0 && token.kind == if is_lambda { TokenKind::Colon } else { TokenKind::Close };
+        if is_last || (depth == 0 && token.kind == TokenKind::Comma) {
+            let value = parameter.rsplit(|token| token.kind == TokenKind::Assign).next().unwrap_or_default();
             let is_literal = match value {
-                [only] => only.kind == Kind::Literal || matches!(word(only), "True" | "False" | "None"),
-                [sign, number] => word(sign) == "-" && number.kind == Kind::Literal,
+                [only] => only.kind == TokenKind::Literal || matches!(word(only), "True" | "False" | "None"),
+                [sign, number] => word(sign) == "-" && number.kind == TokenKind::Literal,
                 _ => false,
             };
             if is_literal && value.len() < parameter.len() {
@@ -43,8 +43,8 @@ pub fn literal_defaults(header: &str) -> Vec<(&str, &str)> {
         match token.kind {
             // The commas of a lambda among the defaults are not ours.
             _ if is_last || (depth == 0 && word(&token) == "lambda") => break,
-            Kind::Open | Kind::FieldOpen => depth += 1,
-            Kind::Close | Kind::FieldClose => depth = depth.saturating_sub(1),
+            TokenKind::Open | TokenKind::FieldOpen => depth += 1,
+            TokenKind::Close | TokenKind::FieldClose => depth = depth.saturating_sub(1),
             _ => {}
         }
     }

@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use super::tokens::{Dialect, Kind, Tokens};
+use super::tokens::{Dialect, TokenKind, Tokens};
 
 /// A lambda expression in a [`SourceText`](super::SourceText).
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -42,11 +42,13 @@ pub(super) fn find(text: &[u8]) -> Vec<Lambda> {
     for token in Tokens::new(text, Dialect::Nested) {
         let word = &text[token.start..token.end];
         let (ends_body, ends_parameters) = match token.kind {
-            Kind::Close | Kind::FieldClose | Kind::SpecStart | Kind::Newline | Kind::Semicolon => {
-                (true, true)
-            }
-            Kind::Comma | Kind::Colon | Kind::Assign => (true, false),
-            Kind::Name => (matches!(word, b"for" | b"async" | b"as" | b"from"), false),
+            TokenKind::Close
+            | TokenKind::FieldClose
+            | TokenKind::SpecStart
+            | TokenKind::Newline
+            | TokenKind::Semicolon => (true, true),
+            TokenKind::Comma | TokenKind::Colon | TokenKind::Assign => (true, false),
+            TokenKind::Name => (matches!(word, b"for" | b"async" | b"as" | b"from"), false),
             _ => (false, false),
         };
         let is_over = |lambda: &mut Pending| {
@@ -56,12 +58,12 @@ pub(super) fn find(text: &[u8]) -> Vec<Lambda> {
             finish(lambda, end);
         }
         match token.kind {
-            Kind::Open | Kind::FieldOpen => depth += 1,
-            Kind::Close | Kind::FieldClose => depth = depth.saturating_sub(1),
-            Kind::Name if word == b"lambda" => {
+            TokenKind::Open | TokenKind::FieldOpen => depth += 1,
+            TokenKind::Close | TokenKind::FieldClose => depth = depth.saturating_sub(1),
+            TokenKind::Name if word == b"lambda" => {
                 pending.push(Pending { start: token.start, depth, body: None })
             }
-            Kind::Colon => {
+            TokenKind::Colon => {
                 if let Some(lambda) = pending.last_mut().filter(|lambda| lambda.depth == depth) {
                     lambda.body = Some(token.end);
                 }

@@ -85,3 +85,24 @@ pub(super) fn logical_end(text: &[u8], mut at: usize) -> usize {
 pub(super) fn skip_blanks(text: &[u8], at: usize) -> usize {
     Indent::at(text, at, Dialect::Nested).end
 }
+
+/// Whether the text's first logical line is indented.
+pub(crate) fn is_indented(text: &str) -> bool {
+    Indent::at(text.as_bytes(), 0, Dialect::Nested).width > 0
+}
+
+/// Whether a physical line has only blanks and a backslash, and so indents the statement below it.
+pub(super) fn is_continued_indentation(line: &str) -> bool {
+    line.trim_start_matches([' ', '\t', '\x0c']) == "\\\n"
+}
+
+/// The start of the first logical line whose indentation comes after a backslash.
+///
+/// CPython counts that indentation, and `rustpython-parser` does not.
+pub(crate) fn indentation_after_backslash(text: &str) -> Option<usize> {
+    let text = text.as_bytes();
+    memchr::memchr_iter(b'\\', text).find(|&at| text.get(at + 1) == Some(&b'\n'))?;
+    let mut starts = std::iter::successors(Some(0), |&at| (at < text.len()).then(|| logical_end(text, at)));
+    starts
+        .find(|&at| Indent::at(text, at, Dialect::Nested).width != Indent::at(text, at, Dialect::Flat).width)
+}

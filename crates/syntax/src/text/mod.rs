@@ -26,6 +26,7 @@ pub use blocks::{Block, Class};
 pub use defaults::literal_defaults;
 pub use definition::Definition;
 pub use lambdas::Lambda;
+pub(crate) use lines::{indentation_after_backslash, is_indented};
 #[doc(hidden)]
 pub use nesting::nesting_bound;
 pub use source_text::SourceText;

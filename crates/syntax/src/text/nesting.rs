@@ -3,7 +3,7 @@
 use smallvec::SmallVec;
 
 use super::lines::Indent;
-use super::tokens::{Dialect, Kind, Tokens};
+use super::tokens::{Dialect, TokenKind, Tokens};
 
 /// Nodes that a bracket, a statement or a lambda can add with no token that is counted for them:
 /// `f(x for a, b in c)` is a call, a generator, a comprehension, a tuple and a name.
@@ -77,12 +77,12 @@ fn measure(text: &[u8], dialect: Dialect) -> (usize, bool) {
     let mut is_ambiguous = false;
     for token in tokens.by_ref() {
         let word = &text[token.start..token.end];
-        if let Some(start) = line_start.take().filter(|_| token.kind != Kind::Newline) {
+        if let Some(start) = line_start.take().filter(|_| token.kind != TokenKind::Newline) {
             is_ambiguous |= text[start..token.start].contains(&b'\\');
             line_depth = blocks.enter_line(Indent::at(text, start, dialect).width, word);
         }
         match token.kind {
-            Kind::Name => match word {
+            TokenKind::Name => match word {
                 b"lambda" => {
                     group.open_lambdas += 1;
                     group.operators += SILENT_LEVELS;
@@ -92,24 +92,24 @@ fn measure(text: &[u8], dialect: Dialect) -> (usize, bool) {
                 }
                 _ => {}
             },
-            Kind::Operator => group.operators += 1,
-            Kind::OpaqueTemplate => {
+            TokenKind::Operator => group.operators += 1,
+            TokenKind::OpaqueTemplate => {
                 let fields = word.iter().skip_while(|&&byte| byte != b'{').count();
                 group.deepest_bracket = group.deepest_bracket.max(fields * SILENT_LEVELS);
             }
-            Kind::Open | Kind::FieldOpen => {
-                group.operators += usize::from(token.kind == Kind::Open);
+            TokenKind::Open | TokenKind::FieldOpen => {
+                group.operators += usize::from(token.kind == TokenKind::Open);
                 outer.push(std::mem::take(&mut group));
             }
-            Kind::Close | Kind::FieldClose => group.close_into(outer.pop().unwrap_or_default()),
-            Kind::Colon => group.open_lambdas = group.open_lambdas.saturating_sub(1),
-            Kind::Comma if group.open_lambdas == 0 => group.end_item(),
-            Kind::Semicolon => group.end_item(),
-            Kind::Newline => {
+            TokenKind::Close | TokenKind::FieldClose => group.close_into(outer.pop().unwrap_or_default()),
+            TokenKind::Colon => group.open_lambdas = group.open_lambdas.saturating_sub(1),
+            TokenKind::Comma if group.open_lambdas == 0 => group.end_item(),
+            TokenKind::Semicolon => group.end_item(),
+            TokenKind::Newline => {
                 bound = bound.max(line_depth + std::mem::take(&mut group).depth());
                 line_start = Some(token.end);
             }
-            Kind::Literal | Kind::SpecStart | Kind::Comma | Kind::Assign => {}
+            TokenKind::Literal | TokenKind::SpecStart | TokenKind::Comma | TokenKind::Assign => {}
         }
     }
     while let Some(unclosed) = outer.pop() {

@@ -6,6 +6,7 @@ use std::sync::OnceLock;
 use super::blocks::{self, Block, Class, Outline};
 use super::definition::Definition;
 use super::lambdas::{self, Lambda};
+use super::lines::is_continued_indentation;
 
 /// A file's decoded text, with newlines normalised to `\n` and an index of its lines.
 #[derive(Debug)]
@@ -58,7 +59,13 @@ impl SourceText {
     ///
     /// Only the definition itself is scanned, so `line` must not be inside a string.
     pub fn block_at(&self, line: u32) -> Option<Block<'_>> {
-        let start = self.line_start(line)?;
+        let mut start = self.line_start(line)?;
+        for &above in self.line_starts[..line as usize - 1].iter().rev() {
+            if !is_continued_indentation(&self.text[above..start]) {
+                break;
+            }
+            start = above;
+        }
         blocks::block_from(&self.text, start).or_else(|| {
             // Code starts at the first decorator's expression, which may be below its `@`.
             let start = self.outline().decorated_from(start)?;

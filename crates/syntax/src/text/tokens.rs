@@ -3,7 +3,7 @@
 use smallvec::SmallVec;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(super) enum Kind {
+pub(super) enum TokenKind {
     Name,
     /// A number, a plain string, or the start or end of a template.
     Literal,
@@ -27,7 +27,7 @@ pub(super) enum Kind {
 
 #[derive(Clone, Copy, Debug)]
 pub(super) struct Token {
-    pub kind: Kind,
+    pub kind: TokenKind,
     pub start: usize,
     pub end: usize,
 }
@@ -98,7 +98,7 @@ impl Quote {
 enum Mode {
     Text(Quote),
     Field { quote: Quote, outer_brackets: usize },
-    Spec(Quote),
+    Spec { quote: Quote, has_field: bool },
 }
 
 pub(super) struct Tokens<'a> {
@@ -140,7 +140,7 @@ impl<'a> Tokens<'a> {
         Self { text, at: 0, dialect, brackets: 0, modes: SmallVec::new(), is_ambiguous: false }
     }
 
-    fn take(&mut self, kind: Kind, length: usize) -> Option<Token> {
+    fn take(&mut self, kind: TokenKind, length: usize) -> Option<Token> {
         let start = self.at;
         self.at += length;
         Some(Token { kind, start, end: self.at })
@@ -170,13 +170,21 @@ impl<'a> Tokens<'a> {
                 }
                 b'{' if next == Some(b'{') && !is_spec => self.at += 2,
                 b'{' => {
+                    if let Some(Mode::Spec { has_field, .. }) = self.modes.last_mut() {
+                        // In a format spec, `{{` is an escape only after a field.
+                        if std::mem::replace(has_field, true) && next == Some(b'{') {
+                            self.is_ambiguous = true;
+                            self.at += 2;
+                            continue;
+                        }
+                    }
                     self.modes.push(Mode::Field { quote, outer_brackets: self.brackets });
                     self.brackets = 0;
-                    return self.take(Kind::FieldOpen, 1);
+                    return self.take(TokenKind::FieldOpen, 1);
                 }
                 b'}' if is_spec => {
                     self.modes.pop();
-                    return self.take(Kind::FieldClose, 1);
+                    return self.take(TokenKind::FieldClose, 1);
                 }
                 _ if quote.closes_at(self.text, self.at)
                     || (byte == b'\n' && quote.length == 1 && !is_spec) =>
@@ -184,9 +192,9 @@ impl<'a> Tokens<'a> {
                     self.modes.pop();
                     self.is_ambiguous |= is_spec;
                     return match (is_spec, byte) {
-                        (true, _) => self.take(Kind::FieldClose, 0),
-                        (false, b'\n') => self.take(Kind::Literal, 0),
-                        (false, _) => self.take(Kind::Literal, quote.length),
+                        (true, _) => self.take(TokenKind::FieldClose, 0),
+                        (false, b'\n') => self.take(TokenKind::Literal, 0),
+                        (false, _) => self.take(TokenKind::Literal, quote.length),
                     };
                 }
                 _ => self.at += 1,
@@ -199,14 +207,17 @@ impl<'a> Tokens<'a> {
         if quote.is_template && self.dialect == Dialect::Nested {
             self.is_ambiguous |= !self.modes.is_empty();
             self.modes.push(Mode::Text(quote));
-            return self.take(Kind::Literal, quote.length);
+            return self.take(TokenKind::Literal, quote.length);
         }
         let end = quote.plain_end(self.text, self.at);
         if let Some(Mode::Field { quote: outer, .. }) = self.modes.last() {
             let is_tricky = |&byte: &u8| byte == outer.byte || byte == b'\\';
             self.is_ambiguous |= quote.length == 3 || self.text[self.at..end].iter().any(is_tricky);
         }
-        self.take(if quote.is_template { Kind::OpaqueTemplate } else { Kind::Literal }, end - self.at)
+        self.take(
+            if quote.is_template { TokenKind::OpaqueTemplate } else { TokenKind::Literal },
+            end - self.at,
+        )
     }
 
     /// A keyword may follow a number with no space: `1if x else 2`.
@@ -225,7 +236,7 @@ impl<'a> Tokens<'a> {
             }
             end += 1;
         }
-        self.take(Kind::Literal, end - self.at)
+        self.take(TokenKind::Literal, end - self.at)
     }
 
     fn name(&mut self) -> Option<Token> {
@@ -236,7 +247,7 @@ impl<'a> Tokens<'a> {
             self.is_ambiguous |= rest > 0;
             length += rest;
         }
-        self.take(Kind::Name, length)
+        self.take(TokenKind::Name, length)
     }
 }
 
@@ -246,7 +257,7 @@ impl Iterator for Tokens<'_> {
     fn next(&mut self) -> Option<Token> {
         let field = match self.modes.last() {
             Some(&Mode::Text(quote)) => return self.in_text(quote, false),
-            Some(&Mode::Spec(quote)) => return self.in_text(quote, true),
+            Some(&Mode::Spec { quote, .. }) => return self.in_text(quote, true),
             Some(&Mode::Field { quote, outer_brackets }) => Some((quote, outer_brackets)),
             None => None,
         };
@@ -256,13 +267,15 @@ impl Iterator for Tokens<'_> {
                 self.modes.pop();
                 self.brackets = outer_brackets;
                 if byte == b'}' {
-                    return self.take(Kind::FieldClose, 1);
+                    return self.take(TokenKind::FieldClose, 1);
                 }
-                self.modes.push(Mode::Spec(quote));
-                return self.take(Kind::SpecStart, 1);
+                self.modes.push(Mode::Spec { quote, has_field: false });
+                return self.take(TokenKind::SpecStart, 1);
             }
             match byte {
-                b'\n' | b'\r' if self.brackets == 0 && field.is_none() => return self.take(Kind::Newline, 1),
+                b'\n' | b'\r' if self.brackets == 0 && field.is_none() => {
+                    return self.take(TokenKind::Newline, 1);
+                }
                 b' ' | b'\t' | b'\x0c' | b'\n' | b'\r' => self.at += 1,
                 b'#' => {
                     self.is_ambiguous |= field.is_some();
@@ -277,21 +290,21 @@ impl Iterator for Tokens<'_> {
                 b'0'..=b'9' => return self.number(),
                 b'(' | b'[' | b'{' => {
                     self.brackets += 1;
-                    return self.take(Kind::Open, 1);
+                    return self.take(TokenKind::Open, 1);
                 }
                 b')' | b']' | b'}' if self.brackets > 0 => {
                     self.brackets -= 1;
-                    return self.take(Kind::Close, 1);
+                    return self.take(TokenKind::Close, 1);
                 }
                 b'=' | b'<' | b'>' | b'!' | b':' if self.text.get(self.at + 1) == Some(&b'=') => {
-                    return self.take(Kind::Operator, 2);
+                    return self.take(TokenKind::Operator, 2);
                 }
-                b',' => return self.take(Kind::Comma, 1),
-                b':' => return self.take(Kind::Colon, 1),
-                b';' => return self.take(Kind::Semicolon, 1),
-                b'=' => return self.take(Kind::Assign, 1),
+                b',' => return self.take(TokenKind::Comma, 1),
+                b':' => return self.take(TokenKind::Colon, 1),
+                b';' => return self.take(TokenKind::Semicolon, 1),
+                b'=' => return self.take(TokenKind::Assign, 1),
                 _ if is_name_byte(byte) => return self.name(),
-                _ => return self.take(Kind::Operator, 1),
+                _ => return self.take(TokenKind::Operator, 1),
             }
         }
     }
