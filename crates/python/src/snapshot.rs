@@ -29,20 +29,20 @@ impl Snapshot {
 
     /// Everything that is read, nearest first.
     #[getter]
-    fn dependencies(&self) -> Vec<Dependency> {
-        listed(self.0.manifest().distinct().skip(1))
+    fn dependencies(&self, py: Python<'_>) -> Vec<Dependency> {
+        listed(py, &self.0, |entry| entry.kind != core::DependencyKind::Target)
     }
 
     /// The dependencies that the fingerprint cannot fully see.
     #[getter]
-    fn opaque(&self) -> Vec<Dependency> {
-        listed(self.0.manifest().opaque())
+    fn opaque(&self, py: Python<'_>) -> Vec<Dependency> {
+        listed(py, &self.0, |entry| entry.opaque.is_some())
     }
 
     /// The dependencies whose insides `is_current` does not look at.
     #[getter]
-    fn unwatched(&self) -> Vec<Dependency> {
-        listed(self.0.manifest().unwatched())
+    fn unwatched(&self, py: Python<'_>) -> Vec<Dependency> {
+        listed(py, &self.0, |entry| entry.unwatched.is_some())
     }
 
     /// False once anything watched has changed. It hashes nothing and runs no user code.

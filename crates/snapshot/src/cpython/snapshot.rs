@@ -14,6 +14,8 @@ pub struct Snapshot {
     target: Py<PyAny>,
     options: Options,
     manifest: Manifest,
+    /// One for each of the manifest's dependencies.
+    values: Vec<Option<Py<PyAny>>>,
     guard: Guard,
 }
 
@@ -21,12 +23,12 @@ impl Snapshot {
     /// Walks everything that `target` reaches. A builtin or a non-callable is a `TypeError`.
     pub fn take(target: &Bound<'_, PyAny>, options: Options) -> PyResult<Self> {
         let walk = Walk::of(target, &options, Purpose::Both, false)?;
-        let manifest = walk.manifest()?;
+        let (manifest, values) = walk.manifest_and_values()?;
         if options.strict {
             refuse_blind_spots(target.py(), &manifest)?;
         }
         let guard = walk.into_guard(&[]);
-        Ok(Self { target: target.clone().unbind(), options, manifest, guard })
+        Ok(Self { target: target.clone().unbind(), options, manifest, values, guard })
     }
 
     /// The cache key.
@@ -37,6 +39,16 @@ impl Snapshot {
     /// The dependencies, and the graph that they form.
     pub fn manifest(&self) -> &Manifest {
         &self.manifest
+    }
+
+    /// The live value of the dependency at this index in the manifest, or `None` if it is absent.
+    pub fn value(&self, index: usize) -> Option<&Py<PyAny>> {
+        self.values.get(index)?.as_ref()
+    }
+
+    /// What the snapshot was taken of.
+    pub fn target(&self) -> &Py<PyAny> {
+        &self.target
     }
 
     /// False once anything watched has changed. It hashes nothing and runs no user code.
@@ -55,6 +67,7 @@ impl Snapshot {
     /// Shows the collector the objects held.
     pub fn traverse(&self, visit: PyVisit<'_>) -> Result<(), PyTraverseError> {
         visit.call(&self.target)?;
+        self.values.iter().try_for_each(|value| visit.call(value))?;
         self.options.traverse(visit)?;
         self.guard.traverse(visit)
     }

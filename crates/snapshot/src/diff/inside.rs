@@ -27,24 +27,24 @@ impl<'a> Insides<'a> {
         let name = &new.name;
         if old.value != new.value {
             // Another function has taken the name, so the place to look is where that is written.
-            let function =
-                self.entered(1, new).find(|owner| new.value == format!("<function {}>", owner.name));
+            let function = self.entered(1, new).find(|owner| is_shown_as(owner, &new.value));
             let change = transition(name, Some(&old.value), Some(&new.value));
             return Vec::from_iter(function.and_then(location).map(|place| change + &place));
         }
-        let mut details = Vec::new();
-        self.trace(name, [&short(old.digest), &short(new.digest)], &mut Vec::new(), &mut details);
-        let mut is_cut = details.len() > MOST_DETAILS;
-        details.truncate(MOST_DETAILS);
         let edited = self.edited_functions(old, new);
-        is_cut |= edited.len() > MOST_DETAILS;
-        for function in edited.into_iter().take(MOST_DETAILS) {
-            let subject = if details.is_empty() { format!("{name}: ") } else { String::new() };
-            let is_named = function.name.rsplit('.').next() == name.rsplit('.').next() && details.is_empty();
-            let code = if is_named { "code".into() } else { format!("code of {}", function.name) };
-            details.push(format!("{subject}{code} changed{}", location(function).unwrap_or_default()));
+        let mut trace = Trace { contents: &self.contents, edited, outer: Vec::new(), details: Vec::new() };
+        if !trace.blame_function(name, &new.value) {
+            trace.compare_contents(name, [&short(old.digest), &short(new.digest)]);
         }
-        details.extend(is_cut.then(|| "and more".into()));
+        let Trace { edited, mut details, .. } = trace;
+        for function in edited.into_iter().take(MOST_DETAILS + 1) {
+            let subject = if details.is_empty() { format!("{name}: ") } else { String::new() };
+            let place = location(function).unwrap_or_default();
+            details.push(format!("{subject}code of {} changed{place}", function.name));
+        }
+        if details.len() > MOST_DETAILS {
+            details.splice(MOST_DETAILS.., ["and more".into()]);
+        }
         details
     }
 
@@ -60,60 +60,79 @@ impl<'a> Insides<'a> {
         let functions = self.entered(1, new).filter(|owner| owner.line.is_some());
         functions.filter(|it| names.contains(&it.name) && seen.insert((&it.name, it.digest))).collect()
     }
+}
 
+/// The search through one dependency's old and new value.
+struct Trace<'t, 'a> {
+    contents: &'t [AHashMap<&'a str, &'a Contents>; 2],
+    /// The edited functions that no phrase names yet.
+    edited: Vec<&'a Owner>,
+    /// The digests of the new values around the one that is being compared.
+    outer: Vec<&'a str>,
+    details: Vec<String>,
+}
+
+impl Trace<'_, '_> {
     /// Adds a phrase for each innermost part that differs between the values with these digests.
-    /// `outer` holds the digests of the new values around this one.
-    fn trace(&self, path: &str, digests: [&str; 2], outer: &mut Vec<String>, details: &mut Vec<String>) {
-        let [Some(old), Some(new)] = [0, 1].map(|side| self.contents[side].get(digests[side])) else {
+    fn compare_contents(&mut self, path: &str, digests: [&str; 2]) {
+        let [Some(old), Some(new)] = [0, 1].map(|side| self.contents[side].get(digests[side]).copied())
+        else {
             return;
         };
-        let already = details.len();
+        let is_complete = old.is_complete() && new.is_complete();
+        if !is_complete && old.count != new.count {
+            self.details.push(format!("{path}: {} -> {} items", old.count, new.count));
+        }
+        let already = self.details.len();
         let mut old_parts: AHashMap<_, _> = old.parts.iter().map(|part| (&part.name, part)).collect();
-        outer.push(digests[1].into());
+        self.outer.push(&new.digest);
         for after in &new.parts {
-            if details.len() > MOST_DETAILS {
-                break;
-            }
             match old_parts.remove(&after.name) {
+                _ if self.details.len() > MOST_DETAILS => {}
                 // A part that leads back to a value around it changes whenever that does.
-                Some(before) if before.digest == after.digest || outer.contains(&after.digest) => {}
-                Some(before) => self.trace_part(path, before, after, outer, details),
+                Some(before) if before.digest == after.digest || self.outer.contains(&&*after.digest) => {}
+                Some(before) => self.compare_parts(&path_to(path, &[after, before]), before, after),
                 None if old.is_complete() => {
-                    details.push(transition(&path_to(path, &[after]), None, Some(&after.value)));
+                    self.details.push(transition(&path_to(path, &[after]), None, Some(&after.value)));
                 }
                 None => {}
             }
         }
-        outer.pop();
+        self.outer.pop();
         let removed = old.parts.iter().filter(|part| new.is_complete() && old_parts.contains_key(&part.name));
         for before in removed.take(MOST_DETAILS + 1) {
-            details.push(transition(&path_to(path, &[before]), Some(&before.value), None));
+            self.details.push(transition(&path_to(path, &[before]), Some(&before.value), None));
         }
-        let is_complete = old.is_complete() && new.is_complete();
-        if !is_complete && old.count != new.count {
-            details.insert(already, format!("{path}: {} -> {} items", old.count, new.count));
-        } else if details.len() == already && is_complete && is_reordered(old, new) {
-            details.push(format!("{path}: the order of its keys changed"));
+        if self.details.len() == already && is_complete && is_reordered(old, new) {
+            self.details.push(format!("{path}: the order of its keys changed"));
         }
     }
 
-    fn trace_part(
-        &self,
-        path: &str,
-        old: &Part,
-        new: &Part,
-        outer: &mut Vec<String>,
-        details: &mut Vec<String>,
-    ) {
-        let (path, already) = (path_to(path, &[new, old]), details.len());
-        if old.value == new.value && outer.len() < MOST_LEVELS {
-            self.trace(&path, [&old.digest, &new.digest], outer, details);
+    fn compare_parts(&mut self, path: &str, old: &Part, new: &Part) {
+        let already = self.details.len();
+        if old.value == new.value && !self.blame_function(path, &new.value) && self.outer.len() < MOST_LEVELS
+        {
+            self.compare_contents(path, [&old.digest, &new.digest]);
         }
-        if details.len() == already {
+        if self.details.len() == already {
             let show = |part: &Part, other: &Part| told_apart(&part.value, &part.digest, &other.value);
-            details.push(transition(&path, Some(&show(old, new)), Some(&show(new, old))));
+            self.details.push(transition(path, Some(&show(old, new)), Some(&show(new, old))));
         }
     }
+
+    /// Adds a phrase and returns true if the value at `path` is one of the edited functions.
+    fn blame_function(&mut self, path: &str, shown: &str) -> bool {
+        let Some(index) = self.edited.iter().position(|function| is_shown_as(function, shown)) else {
+            return false;
+        };
+        let place = location(self.edited.remove(index)).unwrap_or_default();
+        self.details.push(format!("{path}: code changed{place}"));
+        true
+    }
+}
+
+fn is_shown_as(function: &Owner, shown: &str) -> bool {
+    shown.strip_prefix("<function ").and_then(|rest| rest.strip_suffix('>')) == Some(&function.name)
 }
 
 /// The path to a part, with the text of its key if either side knows that.

@@ -73,7 +73,7 @@ pub(crate) struct Walk<'a, 'py> {
     visit: Visit,
     key: KeyWriter,
     guard: Recorder<'py>,
-    notes: Notes,
+    notes: Notes<'py>,
     libraries: Libraries<'a, 'py>,
     layouts: AHashMap<Address, Rc<Layout<'py>>>,
     /// The target and what it wraps, which are entered even in a library.
@@ -115,6 +115,9 @@ impl<'a, 'py> Walk<'a, 'py> {
             has_imported: false,
         };
         walk.tasks.add(Task::Target(target.clone()), coverage, 0);
+        if purpose == Purpose::Both {
+            walk.notes.parts.list(0, target);
+        }
         walk.run_tasks()?;
         walk.key.finish(walk.tasks.len());
         Ok(walk)
@@ -144,6 +147,7 @@ impl<'a, 'py> Walk<'a, 'py> {
         while let Some((visit, task)) = self.tasks.next() {
             self.py.check_signals()?;
             self.visit = visit;
+            self.notes.parts.begin_task(visit.node);
             if visit.coverage == Coverage::KeyAndGuard {
                 self.key.open(visit.node);
             }

@@ -18,7 +18,7 @@ const MOST_NESTED_STAND_INS: u32 = 100_000;
 pub(crate) enum PartName<'a, 'py> {
     Attribute(&'a Object<'py>),
     Key(&'a Object<'py>),
-    Index(#[expect(dead_code, reason = "an item's place is implied by the order")] usize),
+    Index(usize),
 }
 
 impl<'py> Walk<'_, 'py> {
@@ -30,6 +30,11 @@ impl<'py> Walk<'_, 'py> {
         }
         let node = self.tasks.add(task, Coverage::KeyAndGuard, self.visit.stand_in_depth);
         self.key.edge(node);
+        match self.tasks.get(node) {
+            Some(Task::StandIn(value) | Task::State(value)) => self.notes.parts.look_through(node, value),
+            Some(Task::Value(value)) if self.visit.node == 0 => self.notes.parts.look_through(node, value),
+            _ => {}
+        }
         Some(node)
     }
 
@@ -48,7 +53,19 @@ impl<'py> Walk<'_, 'py> {
 
     /// Makes a value the next part of this node.
     pub(super) fn put(&mut self, value: &Object<'py>) -> PyResult<()> {
-        self.put_node(value).map(drop)
+        let node = self.put_node(value)?;
+        self.notes.parts.add(None, None, value, node);
+        Ok(())
+    }
+
+    /// As `put`, for a part that changes call `.name`. The name is no part of the key.
+    pub(super) fn put_as(&mut self, name: &str, value: Option<Object<'py>>) -> PyResult<()> {
+        let Some(value) = value else { return self.put_optional(None) };
+        let node = self.put_node(&value)?;
+        if self.guard.is_on {
+            self.notes.parts.add(Some(PartName::Attribute(&self.identifier(name))), None, &value, node);
+        }
+        Ok(())
     }
 
     /// As `put`, and gives the value's node if it has one.
@@ -62,13 +79,16 @@ impl<'py> Walk<'_, 'py> {
 
     /// Makes an attribute or item the next part of this node, after its name or key.
     pub(super) fn put_part(&mut self, name: PartName<'_, 'py>, value: &Object<'py>) -> PyResult<()> {
+        let mut key_node = None;
         match name {
             // No hasher applies to an attribute's name.
             PartName::Attribute(name) if scalar::is_small(name) => self.key.scalar(name)?,
-            PartName::Attribute(key) | PartName::Key(key) => self.put(key)?,
+            PartName::Attribute(key) | PartName::Key(key) => key_node = self.put_node(key)?,
             PartName::Index(_) => {}
         }
-        self.put_node(value).map(drop)
+        let node = self.put_node(value)?;
+        self.notes.parts.add(Some(name), key_node, value, node);
+        Ok(())
     }
 
     pub(super) fn put_all(&mut self, values: &[Object<'py>]) -> PyResult<()> {
@@ -114,8 +134,11 @@ impl<'py> Walk<'_, 'py> {
         let value = self.tasks.add(task, Coverage::KeyAndGuard, self.visit.stand_in_depth);
         let node = self.tasks.reserve();
         self.key.dependency(node, &name, kind, value);
-        if let Some(value) = shown {
-            self.notes.entries.insert(node, Entry { name, kind, value });
+        if let Some(shown) = shown {
+            if let Some(Task::Value(object)) = self.tasks.get(value) {
+                self.notes.parts.list(value, object);
+            }
+            self.notes.entries.insert(node, Entry { name, kind, value: shown, line: None });
         }
         Ok(Some(node))
     }
@@ -137,6 +160,7 @@ impl<'py> Walk<'_, 'py> {
     /// Records that the parts which follow were made by user code just now.
     pub(super) fn descend_into_stand_in(&mut self) -> PyResult<()> {
         self.visit.stand_in_depth += 1;
+        self.notes.parts.begin_stand_in();
         if self.visit.stand_in_depth <= MOST_NESTED_STAND_INS {
             return Ok(());
         }

@@ -112,6 +112,10 @@ impl<'py> Tasks<'py> {
         Some((visit, self.all[visit.node as usize].clone()?))
     }
 
+    pub fn get(&self, node: NodeId) -> Option<&Task<'py>> {
+        self.all.get(node as usize)?.as_ref()
+    }
+
     pub fn len(&self) -> usize {
         self.all.len()
     }

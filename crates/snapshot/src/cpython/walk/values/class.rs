@@ -33,7 +33,7 @@ impl<'py> Walk<'_, 'py> {
         // It is made anew when the bases of this class, or of any above it, are replaced.
         self.field(class, "__mro__");
         let bases = self.field(class, "__bases__");
-        self.put_optional(bases)?;
+        self.put_as("__bases__", bases)?;
         self.members_of(class, Bookkeeping::Class, name.rsplit('.').next())?;
         self.class_annotations(class)
     }

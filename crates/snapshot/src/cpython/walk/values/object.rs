@@ -89,9 +89,13 @@ impl<'py> Walk<'_, 'py> {
                 let values: AHashMap<_, _> =
                     entries.chunks_exact(2).map(|pair| (Address::of(&pair[0]), &pair[1])).collect();
                 let keys = self.view(object, View::Iterated);
-                self.put_all(&keys)?;
-                keys.iter()
-                    .try_for_each(|key| self.put_optional(values.get(&Address::of(key)).copied().cloned()))?;
+                self.key.number(keys.len());
+                for key in &keys {
+                    match values.get(&Address::of(key)) {
+                        Some(value) => self.put_part(PartName::Key(key), value)?,
+                        None => self.put(key).map(|()| self.key.tag(Tag::Empty))?,
+                    }
+                }
             }
             Contents::DefaultDict => {
                 self.put_view(object, View::Dict)?;
@@ -111,6 +115,7 @@ impl<'py> Walk<'_, 'py> {
             Contents::Wrapper(names) => names.iter().try_for_each(|name| self.put_field(object, name))?,
             Contents::MappingView => {
                 let referents = self.py.import("gc")?.call_method1("get_referents", (object,))?;
+                self.notes.parts.begin_stand_in();
                 self.put_all(&referents.extract::<Vec<_>>()?)?;
             }
         }
@@ -162,7 +167,7 @@ impl<'py> Walk<'_, 'py> {
 
     fn put_field(&mut self, object: &Object<'py>, name: &str) -> PyResult<()> {
         let value = self.field(object, name);
-        self.put_optional(value)
+        self.put_as(name, value)
     }
 
     /// What a standard class keeps under `name`, in C or in the instance's dictionary.

@@ -14,6 +14,9 @@ use crate::tag::Tag;
 /// The first in which a large buffer can be handed over without a copy.
 const PROTOCOL: u8 = 5;
 
+/// The place of the state in what `__reduce_ex__` gives.
+const STATE: usize = 2;
+
 /// The places, in what `__reduce_ex__` gives, of the iterators over list and dictionary items.
 const ITERATORS: [usize; 2] = [3, 4];
 
@@ -45,6 +48,7 @@ impl<'py> Walk<'_, 'py> {
         }
         self.key.tag(Tag::Reduced);
         self.descend_into_stand_in()?;
+        parts.get(STATE).into_iter().for_each(|state| self.notes.parts.mark_state(state));
         self.put_all(&parts).map(|()| false)
     }
 
