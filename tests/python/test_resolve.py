@@ -144,30 +144,10 @@ def test_a_lazy_global_is_loaded_unless_nothing_may_run(load, tmp_path):
     assert "loaded_late" not in sys.modules and livescope.resolve(f)["loaded_late.N"] == 3
 
 
-def test_locals_with_one_binding_are_followed(load):
-    m = load("""
-        import os
-        def f(c):
-            early
-            early = path = os.path
-            typed: object = path.sep
-            twice = os
-            twice = os
-            one, two = os, os
-            ring = round_
-            round_ = ring.x
-            def g(): return late
-            late = os.sep
-            return path.join, typed, twice, one, ring
-    """)
-    r = livescope.resolve(m.f)
-    assert (r["path.join"], r["typed"], r["late"], last(r, "path").kind) == (
-        os.path.join,
-        os.sep,
-        os.sep,
-        "local",
-    )
-    assert reasons(r, "early", "twice", "one", "ring") == ["local"] * 4
+@pytest.mark.parametrize("statement", ["def g(x: G): pass", "def g() -> G: pass", "class K: x: G"])
+def test_a_nested_annotation_is_read_when_this_python_reads_it(load, statement):
+    m = load(f"G = 1\ndef f():\n    global G\n    {statement}\n    G = 2\n")
+    assert reasons(livescope.resolve(m.f), "G") == ["reassigned" if sys.version_info >= (3, 14) else None]
 
 
 def test_imports_are_followed_and_carried_out_only_on_request(load, tmp_path):

@@ -9,7 +9,7 @@ use crate::{ScopeId, Usage};
 
 define_id! {
     /// An [`Access`]. They are numbered in the order of evaluation.
-    pub(crate) struct AccessId;
+    pub struct AccessId;
 }
 
 /// One use of a variable, or of an attribute or item reached from one.
@@ -28,7 +28,7 @@ pub struct Access {
     pub is_modified: bool,
     pub(crate) target: Target,
     pub(crate) usage: Usage,
-    /// The scope that runs it: the nearest one whose code runs at a time of its own.
+    /// The frame that runs it. That is not the frame of `scope` for a `:=` in a generator expression.
     pub(crate) frame: ScopeId,
 }
 
@@ -52,7 +52,7 @@ pub enum Mode {
     Nonlocal,
 }
 
-/// Identifiers are mangled here.
+/// What an access reads or stores. Identifiers are mangled here.
 #[derive(Clone, Copy, Debug)]
 pub(crate) enum Target {
     /// `slot` is filled in once every scope is complete.
@@ -90,14 +90,17 @@ pub(crate) enum Source {
 }
 
 impl Access {
-    pub(crate) fn slot(&self) -> Option<SlotId> {
+    /// The variable itself; `None` for an attribute or an item.
+    #[doc(hidden)]
+    pub fn slot(&self) -> Option<SlotId> {
         match self.target {
             Target::Variable { slot, .. } => slot,
             _ => None,
         }
     }
 
-    pub(crate) fn is_write(&self) -> bool {
+    /// Whether it is a store or a deletion.
+    pub fn is_write(&self) -> bool {
         matches!(self.mode, Mode::Store | Mode::Delete)
     }
 }

@@ -1,14 +1,15 @@
 //! Everything that a tree does with names.
 
-use std::ops::Range;
+use std::ops::{Index, Range};
 
 use livescope_anno::{Annotations, NodeId, Table};
 use livescope_qual_names::Names;
-use livescope_syntax::{Symbols, Tree};
+use livescope_syntax::{Symbol, Symbols, Tree};
 
 use crate::access::{AccessId, Source, Target};
-use crate::scopes::{Scopes, top};
-use crate::{Access, Import, Mode, Scope, ScopeId, Usage, order, places, walk};
+use crate::graph::{Graph, GraphId};
+use crate::scopes::{Scopes, SlotId, top};
+use crate::{Access, Import, Mode, Options, Scope, ScopeId, Usage, order, places, walk};
 
 /// Every use of a name in a tree, with its scope and whether a store may come first.
 pub struct Activity {
@@ -18,6 +19,8 @@ pub struct Activity {
     pub(crate) accesses: Table<AccessId, Access>,
     pub(crate) by_node: Annotations<AccessId>,
     pub(crate) imports: Vec<Import>,
+    pub(crate) graphs: Table<GraphId, Graph>,
+    /// Every access, each after those that its value is made from.
     pub(crate) order: Vec<AccessId>,
     /// The accesses of a live function's body.
     pub(crate) body: Option<Range<usize>>,
@@ -38,14 +41,24 @@ pub struct Facts {
 impl Activity {
     /// Analyses any tree. Each outermost function in it counts as being called on its own.
     pub fn of(tree: &Tree) -> Self {
-        Self::analyse(tree, None)
+        Self::with_options(tree, Options::default())
     }
 
     /// Analyses the definition of a function that already exists, so only its body is still to run.
     ///
     /// `class` is the innermost class around it, whose name its private names carry.
     pub fn of_function(tree: &Tree, class: Option<&str>) -> Self {
-        Self::analyse(tree, Some(class.unwrap_or_default()))
+        Self::with_options(tree, Options::default().live_function(class))
+    }
+
+    /// Analyses a tree that runs as `options` say.
+    pub fn with_options(tree: &Tree, options: Options<'_>) -> Self {
+        let mut activity = tree.with_ast(|root| walk::walk(tree, root, options));
+        activity.bind_variables();
+        activity.order = order::evaluation_order(&activity.accesses, &mut activity.scopes.slots);
+        activity.mark_unfollowed_aliases_as_escaping();
+        places::find_modified(&mut activity);
+        activity
     }
 
     /// The qualified names of the tree.
@@ -68,6 +81,23 @@ impl Activity {
         &self.scopes.scopes
     }
 
+    /// The control flow graph of each frame. The last is that of the top of the tree.
+    pub fn graphs(&self) -> &Table<GraphId, Graph> {
+        &self.graphs
+    }
+
+    /// The mangled name of a variable, and the scope that owns it.
+    #[doc(hidden)]
+    pub fn slot(&self, slot: SlotId) -> (Symbol, ScopeId) {
+        (self.scopes.slots[slot].name, self.scopes.slots[slot].scope)
+    }
+
+    /// Whether the variable is in a class's namespace, so that the global is read while it is unbound.
+    #[doc(hidden)]
+    pub fn is_class_member(&self, slot: SlotId) -> bool {
+        self.scopes.is_class_member(slot)
+    }
+
     /// The scope that owns the variable at the root of an access. For a name from outside it is the top.
     pub fn owner<'a>(&'a self, mut access: &'a Access) -> ScopeId {
         while let Target::Attribute { base, .. } | Target::Item { base, .. } = access.target {
@@ -84,22 +114,14 @@ impl Activity {
         Some(Facts { is_local, is_parameter: slot.is_parameter, is_modified: access.is_modified })
     }
 
-    fn analyse(tree: &Tree, live_class: Option<&str>) -> Self {
-        let (mut activity, graph) = tree.with_ast(|root| walk::walk(tree, root, live_class));
-        activity.bind_variables();
-        activity.order = order::evaluation_order(&activity.accesses, &mut activity.scopes.slots);
-        activity.release_unfollowed_aliases();
-        places::find_modified(&mut activity, &graph);
-        activity
-    }
-
+    /// Gives each access of a variable its slot, and each slot with a single binding the source of its value.
     fn bind_variables(&mut self) {
         for id in self.accesses.ids() {
             let access = &mut self.accesses[id];
             let is_write = access.is_write();
             let Target::Variable { name, slot, source } = &mut access.target else { continue };
             let found = *slot.insert(self.scopes.look_up(access.scope, *name));
-            // A class member that is not yet bound reads as a global, so one binding does not settle it.
+            // A class member that is not yet bound reads as a global, so one binding does not tell its value.
             let can_follow = is_write && !self.scopes.is_class_member(found);
             let variable = &mut self.scopes.slots[found];
             variable.is_parameter |= access.mode == Mode::Parameter;
@@ -111,7 +133,8 @@ impl Activity {
         }
     }
 
-    fn release_unfollowed_aliases(&mut self) {
+    /// In `x = a`, the value of `a` is lost from sight unless that is the only binding of `x`.
+    fn mark_unfollowed_aliases_as_escaping(&mut self) {
         for id in self.accesses.ids() {
             if let Target::Variable { slot: Some(slot), source: Source::Alias(read), .. } =
                 self.accesses[id].target
@@ -120,5 +143,14 @@ impl Activity {
                 self.accesses[read].usage = Usage::Escapes;
             }
         }
+    }
+}
+
+impl Index<AccessId> for Activity {
+    type Output = Access;
+
+    #[inline]
+    fn index(&self, access: AccessId) -> &Access {
+        &self.accesses[access]
     }
 }

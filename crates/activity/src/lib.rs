@@ -12,28 +12,31 @@
 
 mod access;
 mod activity;
-mod flow;
 mod from_accesses;
 mod from_chains;
-mod graph;
+pub mod graph;
 mod mangle;
-mod mark_set;
+mod options;
 mod order;
 mod places;
 mod read;
 mod reads;
+mod reassigned;
 mod regions;
 mod scopes;
 mod uses;
 mod walk;
 
-pub use access::{Access, Mode};
+pub use access::{Access, AccessId, Mode};
 pub use activity::{Activity, Facts};
 #[doc(hidden)]
 pub use from_chains::ReadsBuilder;
 pub use mangle::mangle;
+pub use options::Options;
 pub use read::{Import, Key, Origin, Read, ReadId, Step, Usage, Variable, VariableId};
 pub use reads::Reads;
 pub use regions::{Region, RegionId, Regions, Role};
+#[doc(hidden)]
+pub use scopes::SlotId;
 pub use scopes::{Scope, ScopeId, ScopeKind};
 pub use uses::Uses;

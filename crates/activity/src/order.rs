@@ -1,4 +1,11 @@
 //! An order in which each access follows those that its value is made from.
+//!
+//! That is not the order of evaluation, since a followed alias is made from its binding wherever that is:
+//!
+//! ```python
+//! def g(): return path.sep  # the order is `os`, `os.path`, `path`, `path.sep`
+//! path = os.path
+//! ```
 
 use livescope_anno::Table;
 

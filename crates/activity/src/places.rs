@@ -1,8 +1,15 @@
 //! Which accesses may touch the same storage.
 //!
-//! A place is a path from a variable, with followed aliases replaced by what they stand for. A key
-//! that cannot be told from other keys is a wildcard, and places that differ only in their keys are
-//! a family.
+//! - A *place* is a path from a variable, with each followed alias replaced by what it stands for.
+//! - A *wildcard* is a key that cannot be told from other keys.
+//! - A *family* is the places that differ only in their keys. Its place has a wildcard for each key.
+//!
+//! ```python
+//! rows = table["a"]  # `rows` is an alias, so...
+//! rows[0] = 1        # ...this stores to the place table["a"][0], of the family table[*][*]
+//! table["b"][0]      # another place: not modified
+//! table[k][0]        # `k` is a wildcard, so a store to any member of the family modifies this
+//! ```
 
 use ahash::AHashMap;
 use livescope_anno::{Id, Table, define_id};
@@ -11,8 +18,7 @@ use livescope_syntax::ast::bigint::Sign;
 use livescope_syntax::{Constant, Symbol};
 
 use crate::access::{AccessId, AccessKey, Source, Target};
-use crate::flow::{self, Effect};
-use crate::graph::Graph;
+use crate::reassigned::{Effect, find_reached};
 use crate::scopes::{SlotId, top};
 use crate::{Access, Activity, Mode, ScopeId};
 
@@ -22,7 +28,7 @@ define_id! {
 
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 enum Path {
-    /// A name from outside as one unit sees it. An imported module counts as the global of its name.
+    /// A name from outside as one outermost function sees it. An imported module counts as the global of its name.
     Outer(ScopeId, Symbol),
     Attribute(PlaceId, Symbol),
     Item(PlaceId, Option<LiteralId>),
@@ -33,9 +39,9 @@ struct Place {
     frame: ScopeId,
     family: PlaceId,
     has_wildcard: bool,
-    /// Set by a store to this very place; on a family, by a store with a wildcard.
+    /// The mark that a store to this very place sets; on a family, a store with a wildcard.
     stored: Option<u32>,
-    /// Set by a store to any place of this family.
+    /// The mark that is set by a store to any place of this family.
     member_stored: Option<u32>,
 }
 
@@ -47,7 +53,7 @@ struct Places {
 }
 
 /// Sets `is_modified` on every access.
-pub(crate) fn find_modified(activity: &mut Activity, graph: &Graph) {
+pub(crate) fn find_modified(activity: &mut Activity) {
     let count = activity.accesses.len();
     let mut places = Places {
         places: Table::with_capacity(count),
@@ -79,7 +85,7 @@ pub(crate) fn find_modified(activity: &mut Activity, graph: &Graph) {
             access.is_modified = tests != [None, None];
         }
     }
-    flow::propagate(graph, &effects, |index| {
+    find_reached(&activity.graphs, &effects, places.marks, |index| {
         activity.accesses[AccessId::from_index(index)].is_modified = true
     });
 }

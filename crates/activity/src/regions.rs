@@ -1,4 +1,13 @@
 //! Statements, branches and argument lists, and the names that each one uses.
+//!
+//! A *region* is a range of nodes whose names are summed up together. A node has a region for each *role*:
+//!
+//! ```python
+//! while a > b:  # Condition: reads a and b
+//!     a -= 1    # Body: reads and modifies a
+//! else:
+//!     c = a     # Orelse: reads a and modifies c
+//! ```
 
 use std::ops::Range;
 
@@ -27,7 +36,7 @@ pub struct Region {
     /// Nodes are numbered parents first, so a subtree or a block is a range.
     pub(crate) nodes: Range<usize>,
     /// The body of a definition, which does not run with its header.
-    pub(crate) hole: Range<usize>,
+    pub(crate) nested_body: Range<usize>,
     /// A function's `arguments`: its parameters belong to it, and their defaults do not.
     pub(crate) parameters: Range<usize>,
 }
@@ -80,7 +89,7 @@ impl Regions {
             scope: top(),
             whole,
             nodes: 0..count,
-            hole: 0..0,
+            nested_body: 0..0,
             parameters: 0..0,
         });
         let blocks = activity
@@ -146,7 +155,7 @@ impl Divider<'_> {
                 tree.children(node).for_each(|child| self.around[child] = own);
             }
             if let Some(&scope) = self.scopes.get(&node) {
-                self.found.regions[own].hole = self.span(node, &["body"]);
+                self.found.regions[own].nested_body = self.span(node, &["body"]);
                 self.definition(node, scope);
             }
         }
@@ -215,7 +224,7 @@ impl Divider<'_> {
             scope,
             whole,
             nodes,
-            hole: 0..0,
+            nested_body: 0..0,
             parameters: 0..0,
         })
     }

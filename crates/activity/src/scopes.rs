@@ -1,4 +1,15 @@
 //! Which variable an identifier means, by the rules of CPython's `symtable.c`.
+//!
+//! - A *scope* is a block of code with variables of its own.
+//! - A *slot* is one variable. All the identifiers that mean it lead to the same slot.
+//! - A *frame* is a scope that runs at a time of its own, with the scopes in it that run at once.
+//!
+//! ```python
+//! def f(x):                  # a scope and a frame, with the slot of `x`
+//!     class K:               # a scope in the frame of `f`, with another slot `x`
+//!         x = 1
+//!         def m(): return x  # a scope and a frame; it skips the class, and means the `x` of `f`
+//! ```
 
 use ahash::AHashMap;
 use livescope_anno::{Id, NodeId, Table, define_id};
@@ -12,7 +23,8 @@ define_id! {
 }
 
 define_id! {
-    pub(crate) struct SlotId;
+    /// The storage of one variable.
+    pub struct SlotId;
 }
 
 /// A block of code with variables of its own.
@@ -25,10 +37,16 @@ pub struct Scope {
     pub node: NodeId,
     /// The scope around it.
     pub parent: Option<ScopeId>,
-    /// The nearest scope, itself included, whose code runs at a time of its own.
     pub(crate) frame: ScopeId,
-    /// The outermost such scope below the top: each is analysed as if it were called on its own.
+    /// The outermost frame around it, below the top. Each is analysed as if it were called on its own.
     pub(crate) unit: ScopeId,
+}
+
+impl Scope {
+    /// The scope in whose frame this one runs: the nearest, itself included, that runs at a time of its own.
+    pub fn frame(&self) -> ScopeId {
+        self.frame
+    }
 }
 
 /// What sort of block a [`Scope`] is.
@@ -43,7 +61,7 @@ pub enum ScopeKind {
     Class,
     /// A comprehension or a generator expression.
     Comprehension,
-    /// Type parameters, one of their bounds, or the value of a `type` statement.
+    /// Type parameters, one of their bounds, the value of a `type` statement, or a deferred annotation.
     Annotation,
 }
 
@@ -80,8 +98,8 @@ pub(crate) struct Scopes {
     pub scopes: Table<ScopeId, Scope>,
     pub slots: Table<SlotId, Slot>,
     entries: AHashMap<(ScopeId, Symbol), Entry>,
-    /// Variables that are not the scope's own meaning of the name: declared globals and class cells.
-    hidden: AHashMap<(ScopeId, Symbol), SlotId>,
+    /// Variables that a scope holds only for the scopes inside it: the top's declared globals, and `__class__`.
+    for_inner_scopes: AHashMap<(ScopeId, Symbol), SlotId>,
 }
 
 pub(crate) fn top() -> ScopeId {
@@ -93,7 +111,7 @@ impl Scopes {
         let mut scopes = Table::with_capacity(4);
         scopes.push(Scope { kind: ScopeKind::Top, node: root, parent: None, frame: top(), unit: top() });
         let entries = AHashMap::with_capacity(identifiers * 3 / 2);
-        Self { scopes, slots: Table::with_capacity(identifiers), entries, hidden: AHashMap::new() }
+        Self { scopes, slots: Table::with_capacity(identifiers), entries, for_inner_scopes: AHashMap::new() }
     }
 
     pub fn open(&mut self, kind: ScopeKind, node: NodeId, parent: ScopeId, runs_later: bool) -> ScopeId {
@@ -112,7 +130,7 @@ impl Scopes {
 
     /// `__class__`: a class has it for the functions inside, and does not see it itself.
     pub fn declare_class_cell(&mut self, class: ScopeId, name: Symbol) {
-        self.hidden_slot(class, name);
+        self.slot_for_inner_scopes(class, name);
     }
 
     pub fn binds(&self, scope: ScopeId, name: Symbol) -> bool {
@@ -126,7 +144,7 @@ impl Scopes {
             return slot;
         }
         let slot = match entry.declaration {
-            Declaration::Global => self.hidden_slot(top(), name),
+            Declaration::Global => self.slot_for_inner_scopes(top(), name),
             _ if scope == top() => self.add_slot(scope, name, false),
             Declaration::Bound => self.add_slot(scope, name, false),
             _ => self.look_outside(scope, name),
@@ -146,7 +164,7 @@ impl Scopes {
             if is_declared && (!is_class || sees_class) {
                 break;
             }
-            if is_class && let Some(&cell) = self.hidden.get(&(scope, name)) {
+            if is_class && let Some(&cell) = self.for_inner_scopes.get(&(scope, name)) {
                 return cell;
             }
         }
@@ -157,12 +175,12 @@ impl Scopes {
         self.entries.get(&(scope, name)).copied().unwrap_or_default()
     }
 
-    fn hidden_slot(&mut self, scope: ScopeId, name: Symbol) -> SlotId {
-        if let Some(&slot) = self.hidden.get(&(scope, name)) {
+    fn slot_for_inner_scopes(&mut self, scope: ScopeId, name: Symbol) -> SlotId {
+        if let Some(&slot) = self.for_inner_scopes.get(&(scope, name)) {
             return slot;
         }
         let slot = self.add_slot(scope, name, scope == top());
-        self.hidden.insert((scope, name), slot);
+        self.for_inner_scopes.insert((scope, name), slot);
         slot
     }
 
@@ -178,12 +196,13 @@ impl Scopes {
     }
 
     pub fn declared_global(&self, name: Symbol) -> Option<SlotId> {
-        self.hidden.get(&(top(), name)).copied()
+        self.for_inner_scopes.get(&(top(), name)).copied()
     }
 
     /// Whether the variable is in a class's namespace, where a read falls back on the globals.
     pub fn is_class_member(&self, slot: SlotId) -> bool {
         let Slot { scope, name, .. } = self.slots[slot];
-        self.scopes[scope].kind == ScopeKind::Class && self.hidden.get(&(scope, name)) != Some(&slot)
+        self.scopes[scope].kind == ScopeKind::Class
+            && self.for_inner_scopes.get(&(scope, name)) != Some(&slot)
     }
 }

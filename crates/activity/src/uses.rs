@@ -40,7 +40,7 @@ impl Regions {
             self.accesses_in(&region.parameters, activity).filter(|access| access.scope == scope);
         let rest = self
             .accesses_in(&region.nodes, activity)
-            .filter(|access| !region.hole.contains(&access.node.index()));
+            .filter(|access| !region.nested_body.contains(&access.node.index()));
         // Outer scopes have the lower ids.
         for access in parameters.chain(rest).filter(|access| activity.owner(access) <= scope) {
             let Some(name) = access.name else { continue };

@@ -10,7 +10,8 @@ pub fn for_each_component<Next: Iterator<Item = u32>>(
     successors: impl Fn(u32) -> Next,
     mut found: impl FnMut(&[u32]),
 ) {
-    // For a node in `open`: the lowest place there, from 1, that it is known to reach.
+    // `open` holds the nodes whose group is not complete, and `path` those that the search is inside.
+    // For a node in `open`, `lowest` is the lowest place there, from 1, that it is known to reach.
     let mut lowest = vec![UNSEEN; count];
     let mut open = Vec::new();
     let mut path = Vec::new();

@@ -17,10 +17,13 @@
 mod annotations;
 mod components;
 mod id;
+mod shared_set;
 mod table;
 
 pub use annotations::Annotations;
 #[doc(hidden)]
 pub use components::for_each_component;
 pub use id::{Id, NodeId};
+#[doc(hidden)]
+pub use shared_set::SharedSet;
 pub use table::Table;

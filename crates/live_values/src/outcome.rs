@@ -110,7 +110,7 @@ impl Reason {
         }
     }
 
-    /// The end of a look-up, with `self` as the reason if nothing was there.
+    /// The value that a look-up found, or why it found none. `self` is the reason if nothing was there.
     #[inline]
     pub fn if_missing<V, E>(self, lookup: Lookup<V, E>) -> Found<V> {
         match lookup {

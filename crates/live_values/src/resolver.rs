@@ -1,4 +1,15 @@
 //! The one resolver: reads and an environment in, outcomes out.
+//!
+//! - A *read* is one step of a name: `a.b.c` is the reads `a`, `a.b` and `a.b.c`. The *base* of `a.b` is `a`.
+//! - An *outcome* is a read's value, or the reason why it has none.
+//! - A value is *found on the class* when only the class of its base is known.
+//!
+//! ```python
+//! def f(model: Model):
+//!     root = math.sqrt  # `math` comes from the environment, and `math.sqrt` from the outcome of `math`
+//!     root(2)           # `root` is an alias, so it has the outcome of `math.sqrt`
+//!     model.run         # `model` has no value, but `run` is found on its class
+//! ```
 
 use livescope_activity::{Key, Origin, Read, ReadId, Reads, Step, Variable};
 use livescope_anno::Table;
@@ -15,7 +26,7 @@ pub fn resolve<E: Environment>(reads: &Reads, environment: &mut E) -> Result<Out
     let mut resolver = Resolver { reads, environment, outcomes };
     for &id in reads.evaluation_order() {
         let read = &reads[id];
-        let mut outcome = match resolver.shared(read) {
+        let mut outcome = match resolver.outcome_of_equal_read(read) {
             Some(outcome) => outcome,
             None => resolver.find(read)?,
         };
@@ -36,26 +47,28 @@ struct Resolver<'a, E: Environment> {
 }
 
 impl<E: Environment> Resolver<'_, E> {
-    /// The outcome of an equal read, unless a class that was declared for just one of them has a say.
-    fn shared(&self, read: &Read) -> Option<Outcome<E::Value>> {
+    /// The outcome of an earlier, equal read. There is none where a class is involved, since the caller may
+    /// have declared it for only one of the two.
+    fn outcome_of_equal_read(&self, read: &Read) -> Option<Outcome<E::Value>> {
         let first = read.same_as?;
-        let is_direct = |base: ReadId| self.outcomes[base].value.is_ok() && !self.outcomes[base].via_type();
+        let has_own_value =
+            |base: ReadId| self.outcomes[base].value.is_ok() && !self.outcomes[base].via_type();
         let is_sharable = match (read.step.base(), self.reads[first].step.base()) {
-            (Some(base), Some(first_base)) => is_direct(base) && is_direct(first_base),
+            (Some(base), Some(first_base)) => has_own_value(base) && has_own_value(first_base),
             _ => true,
         };
         Some(&self.outcomes[first]).filter(|outcome| is_sharable && outcome.class.is_none()).cloned()
     }
 
     fn find(&mut self, read: &Read) -> Result<Outcome<E::Value>, E::Error> {
-        let is_stale = read.reassigned && !self.environment.wants_entry_values();
+        let is_reassigned = read.reassigned && !self.environment.wants_entry_values();
         match read.step {
             Step::Variable(variable) => {
                 let outcome = self.variable(read, &self.reads[variable])?;
-                Ok(if is_stale { Outcome::new(outcome.kind, Err(Reason::Reassigned)) } else { outcome })
+                Ok(if is_reassigned { Outcome::new(outcome.kind, Err(Reason::Reassigned)) } else { outcome })
             }
-            Step::Attribute { base, name } => self.attribute(read, base, name, is_stale),
-            Step::Item { base, key } => self.item(read, base, key, is_stale),
+            Step::Attribute { base, name } => self.attribute(read, base, name, is_reassigned),
+            Step::Item { base, key } => self.item(read, base, key, is_reassigned),
             _ => unreachable!("the two crates are released together"),
         }
     }
@@ -88,20 +101,20 @@ impl<E: Environment> Resolver<'_, E> {
         read: &Read,
         base: ReadId,
         name: Symbol,
-        is_stale: bool,
+        is_reassigned: bool,
     ) -> Result<Outcome<E::Value>, E::Error> {
         let base = &self.outcomes[base];
         Ok(match (&base.value, &base.class, base.instance_reason) {
             (&Err(reason), None, _) => Outcome::new(base.kind, Err(reason)),
-            _ if is_stale => Outcome::new(base.kind, Err(Reason::Reassigned)),
+            _ if is_reassigned => Outcome::new(base.kind, Err(Reason::Reassigned)),
             (&Err(reason), Some(class), _) => {
-                on_class(base.kind, self.environment.class_attribute(class, name).ok_or(reason), reason)
+                found_on_class(base.kind, self.environment.class_attribute(class, name).ok_or(reason), reason)
             }
             (Ok(member), _, Some(reason)) if self.environment.is_descriptor(member) => {
                 Outcome::new(base.kind, Err(reason))
             }
             (Ok(member), _, Some(reason)) => {
-                on_class(base.kind, self.environment.attribute(read, member, name)?, reason)
+                found_on_class(base.kind, self.environment.attribute(read, member, name)?, reason)
             }
             (Ok(object), _, None) => Outcome::new(base.kind, self.environment.attribute(read, object, name)?),
         })
@@ -112,12 +125,12 @@ impl<E: Environment> Resolver<'_, E> {
         read: &Read,
         base: ReadId,
         key: Key,
-        is_stale: bool,
+        is_reassigned: bool,
     ) -> Result<Outcome<E::Value>, E::Error> {
         let base = &self.outcomes[base];
         let container = match &base.value {
             &Err(reason) => return Ok(Outcome::new(base.kind, Err(reason))),
-            Ok(_) if is_stale => return Ok(Outcome::new(base.kind, Err(Reason::Reassigned))),
+            Ok(_) if is_reassigned => return Ok(Outcome::new(base.kind, Err(Reason::Reassigned))),
             Ok(container) => container,
         };
         let key = match key {
@@ -133,14 +146,15 @@ impl<E: Environment> Resolver<'_, E> {
             Err(reason) => Err(reason),
         };
         Ok(match base.instance_reason {
-            Some(reason) => on_class(base.kind, value, reason),
+            Some(reason) => found_on_class(base.kind, value, reason),
             None => Outcome::new(base.kind, value),
         })
     }
 }
 
-/// The instance may well have what its class lacks, so a failure keeps the root's reason.
-fn on_class<V>(kind: Kind, value: Found<V>, reason: Reason) -> Outcome<V> {
+/// The outcome of a look-up on a class. `reason` says why the instance is not known. It is also the reason
+/// for a failure, since the instance may well have what its class lacks.
+fn found_on_class<V>(kind: Kind, value: Found<V>, reason: Reason) -> Outcome<V> {
     Outcome {
         kind,
         instance_reason: value.is_ok().then_some(reason),

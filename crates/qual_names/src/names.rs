@@ -1,4 +1,10 @@
 //! The qualified names of one tree, interned.
+//!
+//! A name is stored as its last step and the ids of its parts, so equal names have equal ids:
+//!
+//! ```python
+//! a.b[0] + a.b  # four names: `a`, Attribute(a, b), the literal `0`, and Item(a.b, 0)
+//! ```
 
 use std::hash::Hash;
 use std::ops::Index;
@@ -123,7 +129,7 @@ impl Names {
 
     /// The name as a value that stands alone.
     pub fn qual_name(&self, name: NameId, symbols: &Symbols) -> QualName {
-        // Written from the end. Each waiting name is the base of an item whose key is under way.
+        // The parts are collected last first. In `base[key]`, `base` waits until all of `key` is done.
         let (mut parts, mut waiting, mut current) = (Vec::new(), SmallVec::<[NameId; 4]>::new(), name);
         loop {
             let (part, next) = match self[current] {

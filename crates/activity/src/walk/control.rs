@@ -1,260 +1,170 @@
-//! Branches, loops and exceptions: the shape of the flow graph.
-
-use std::mem;
-use std::ops::Range;
+//! Branches and loops.
 
 use livescope_anno::NodeId;
-use livescope_syntax::{Visitor, ast};
+use livescope_syntax::{self as syntax, Visitor, ast};
 
+use super::graph_builder::OpenEdges;
 use super::{Expr, Stmt, Walker};
-use crate::Mode;
-use crate::access::Source;
-use crate::graph::{BlockId, Graph};
+use crate::graph::{EdgeKind, Event};
 
-pub(super) struct Flow {
-    pub graph: Graph,
-    current: BlockId,
-    context: Context,
-}
-
-/// Where control goes when it does not go on.
-#[derive(Clone, Copy, Default)]
-struct Context {
-    on_raise: Option<BlockId>,
-    on_break: Option<BlockId>,
-    on_continue: Option<BlockId>,
-}
-
-#[derive(Clone, Copy)]
-pub(super) enum Jump {
-    Break,
-    Continue,
-}
-
-pub(super) struct TryParts<'a> {
-    pub body: &'a [Stmt],
-    pub handlers: &'a [ast::ExceptHandler<NodeId>],
-    pub orelse: &'a [Stmt],
-    pub is_star: bool,
-}
-
-impl Flow {
-    pub fn new() -> Self {
-        let mut graph = Graph::new();
-        Self { current: graph.add_block(), graph, context: Context::default() }
-    }
+/// What decides on each iteration of a loop.
+pub(super) enum LoopHead<'a> {
+    While { test: &'a Expr },
+    For { target: &'a Expr },
 }
 
 impl<'a> Walker<'a> {
-    pub(super) fn either(&mut self, one: impl FnOnce(&mut Self), other: impl FnOnce(&mut Self)) {
-        let fork = self.end_block();
-        self.start_after([fork]);
-        one(self);
-        let first_end = self.end_block();
-        self.start_after([fork]);
-        other(self);
-        let second_end = self.end_block();
-        self.start_after([first_end, second_end]);
+    /// Walks a test, and gives the edges that are taken when it holds and when it does not.
+    ///
+    /// In `if a and (x := b): print(x)`, no path to the body skips the store.
+    pub(super) fn condition(&mut self, test: &'a Expr) -> [OpenEdges; 2] {
+        match test {
+            Expr::BoolOp(chain) if !chain.values.is_empty() => {
+                let (goes_on, stops) = if chain.op.is_and() { (0, 1) } else { (1, 0) };
+                let mut edges = [OpenEdges::new(), OpenEdges::new()];
+                for (index, value) in chain.values.iter().enumerate() {
+                    if index > 0 {
+                        self.builder.start(edges[goes_on].drain(..));
+                    }
+                    let found = syntax::limits::deeper(|| self.condition(value));
+                    [goes_on, stops].into_iter().for_each(|side| edges[side].extend_from_slice(&found[side]));
+                }
+                edges
+            }
+            Expr::UnaryOp(ast::ExprUnaryOp { op: ast::UnaryOp::Not, operand, .. }) => {
+                let [holds, fails] = syntax::limits::deeper(|| self.condition(operand));
+                [fails, holds]
+            }
+            // `a < b < c` stops at the first comparison that fails.
+            Expr::Compare(chain) => {
+                self.visit_all([&*chain.left].into_iter().chain(chain.comparators.first()));
+                let [mut holds, mut fails] = self.builder.fork();
+                for operand in chain.comparators.iter().skip(1) {
+                    self.builder.start(holds);
+                    self.visit_expr(operand);
+                    holds = self.builder.edge(EdgeKind::True);
+                    fails.extend(self.builder.edge(EdgeKind::False));
+                }
+                [holds, fails]
+            }
+            _ => {
+                self.visit_expr(test);
+                self.builder.fork()
+            }
+        }
     }
 
-    pub(super) fn repeat(&mut self, body: impl FnOnce(&mut Self)) {
-        let head = self.new_block();
-        self.go_to(head);
-        self.split();
-        body(self);
-        let end = self.end_block();
-        self.flow.graph.add_edge(end, head);
-        self.start_after([head]);
-    }
-
-    pub(super) fn any_loop(
+    pub(super) fn branch(
         &mut self,
-        test: Option<&'a Expr>,
-        target: Option<&'a Expr>,
+        test: &'a Expr,
+        body: impl FnOnce(&mut Self),
+        orelse: impl FnOnce(&mut Self),
+    ) {
+        let [holds, fails] = self.condition(test);
+        let mut ends = self.after(holds, body);
+        ends.extend(self.after(fails, orelse));
+        self.builder.start(ends);
+    }
+
+    /// Code that may be skipped.
+    pub(super) fn optional(&mut self, inside: impl FnOnce(&mut Self)) {
+        let mut ends = self.builder.go_on();
+        ends.extend(self.after(ends.clone(), inside));
+        self.builder.start(ends);
+    }
+
+    /// Walks code to which `edges` lead, and gives the edges by which it goes on.
+    pub(super) fn after(&mut self, edges: OpenEdges, inside: impl FnOnce(&mut Self)) -> OpenEdges {
+        self.builder.start(edges);
+        inside(self);
+        self.builder.go_on()
+    }
+
+    pub(super) fn if_statement(&mut self, node: &'a ast::StmtIf<NodeId>) {
+        let [holds, fails] = self.condition(&node.test);
+        let ends = self.after(holds, |walker| walker.visit_body(&node.body));
+        self.join_after_else(ends, fails, &node.orelse);
+    }
+
+    /// `python -O` leaves the whole statement out.
+    pub(super) fn assertion(&mut self, node: &'a ast::StmtAssert<NodeId>) {
+        let mut ends = self.builder.go_on();
+        self.builder.split();
+        let [holds, fails] = self.condition(&node.test);
+        self.builder.start(fails);
+        self.visit_all(node.msg.as_deref());
+        self.builder.jump_from(self.builder.edge(EdgeKind::Raise));
+        ends.extend(holds);
+        self.builder.start(ends);
+    }
+
+    pub(super) fn loop_statement(
+        &mut self,
+        node: NodeId,
+        head: LoopHead<'a>,
         body: &'a [Stmt],
         orelse: &'a [Stmt],
     ) {
-        let (head, after) = (self.new_block(), self.new_block());
-        self.go_to(head);
-        self.visit_all(test);
-        let tested = self.split();
-        let context = Context { on_break: Some(after), on_continue: Some(head), ..self.flow.context };
-        let outer = mem::replace(&mut self.flow.context, context);
-        self.visit_all(target);
+        let (mark, first) = (self.builder.mark(), self.builder.open_loop());
+        self.event(Event::Iterate(node));
+        let [repeats, stops] = match head {
+            LoopHead::While { test } if is_always_true(test) => {
+                [self.builder.edge(EdgeKind::True), OpenEdges::new()]
+            }
+            LoopHead::While { test } => self.condition(test),
+            LoopHead::For { .. } => self.builder.fork(),
+        };
+        self.builder.start(repeats);
+        if let LoopHead::For { target } = head {
+            self.visit_expr(target);
+        }
         self.visit_body(body);
-        self.flow.context = outer;
-        let end = self.end_block();
-        self.flow.graph.add_edge(end, head);
-        self.start_after([tested]);
-        self.visit_body(orelse);
-        self.go_to(after);
+        self.builder.close_loop(first);
+        let [continues, breaks] =
+            [EdgeKind::Continue, EdgeKind::Break].map(|kind| self.builder.take_jumps(mark, kind));
+        self.builder.connect(continues, first);
+        self.join_after_else(breaks, stops, orelse);
     }
 
-    pub(super) fn match_cases(&mut self, node: &'a ast::StmtMatch<NodeId>) {
-        self.visit_expr(&node.subject);
-        let after = self.new_block();
-        for case in &node.cases {
-            // A capture stays when the guard fails.
-            self.visit_pattern(&case.pattern);
-            self.visit_all(case.guard.as_deref());
-            let tested = self.split();
-            self.visit_body(&case.body);
-            self.end_at(Some(after));
-            self.start_after([tested]);
-        }
-        self.go_to(after);
-    }
-
-    /// `__exit__` may swallow an exception from anywhere in the block.
-    pub(super) fn with(&mut self, items: &'a [ast::WithItem<NodeId>], body: &'a [Stmt]) {
-        let after = self.new_block();
-        self.within(Context { on_raise: Some(after), ..self.flow.context }, |walker| {
-            items.iter().for_each(|item| walker.visit_with_item(item));
-            walker.visit_body(body);
-        });
-        self.go_to(after);
-    }
-
-    pub(super) fn try_finally(&mut self, parts: TryParts<'a>, cleanup: &'a [Stmt]) {
-        if cleanup.is_empty() {
-            return self.try_except(parts);
-        }
-        let outer = self.flow.context;
-        let [entry, breaking, continuing] = [(); 3].map(|()| self.new_block());
-        let context =
-            Context { on_raise: Some(entry), on_break: Some(breaking), on_continue: Some(continuing) };
-        self.within(context, |walker| walker.try_except(parts));
-        let completed = self.end_block();
-        let first = self.found.accesses.len();
-        self.start(entry);
-        self.visit_body(cleanup);
-        self.end_block();
-        // Each way out takes the cleanup's stores with it, but not those of the other ways in.
-        let cleanup = first..self.found.accesses.len();
-        for (from, to) in [(breaking, outer.on_break), (continuing, outer.on_continue)] {
-            if let Some(to) = to {
-                let summary = self.summary(from, cleanup.clone());
-                self.flow.graph.add_edge(summary, to);
+    /// The loops and filters of a comprehension, whose first iterable has been walked.
+    pub(super) fn clauses(&mut self, clauses: &'a [ast::Comprehension<NodeId>], results: &[&'a Expr]) {
+        let mut loops = Vec::with_capacity(clauses.len());
+        for clause in clauses {
+            self.visit_all((!loops.is_empty()).then_some(&clause.iter));
+            let head = self.builder.open_loop();
+            let [repeats, stops] = [EdgeKind::True, EdgeKind::False].map(|kind| [(head, kind)]);
+            loops.push((head, stops));
+            self.builder.start(repeats);
+            self.visit_expr(&clause.target);
+            for filter in &clause.ifs {
+                let [holds, fails] = self.condition(filter);
+                self.builder.connect(fails, head);
+                self.builder.start(holds);
             }
         }
-        let summary = self.summary(completed, cleanup);
-        self.start_after([summary]);
+        self.visit_all(results.iter().copied());
+        for (head, stops) in loops.into_iter().rev() {
+            self.builder.close_loop(head);
+            self.builder.start(stops);
+        }
     }
 
-    fn try_except(&mut self, TryParts { body, handlers, orelse, is_star }: TryParts<'a>) {
-        let (caught, after) = (self.new_block(), self.new_block());
-        self.within(Context { on_raise: Some(caught), ..self.flow.context }, |walker| {
-            walker.visit_body(body)
+    /// Ends a statement: `ends` go straight to what follows it, and `others` go through `orelse`.
+    fn join_after_else(&mut self, mut ends: OpenEdges, others: OpenEdges, orelse: &'a [Stmt]) {
+        ends.extend(if orelse.is_empty() {
+            others
+        } else {
+            self.after(others, |walker| walker.visit_body(orelse))
         });
-        self.visit_body(orelse);
-        self.end_at(Some(after));
-        self.start(caught);
-        for ast::ExceptHandler::ExceptHandler(handler) in handlers {
-            self.visit_all(handler.type_.as_deref());
-            let tested = self.split();
-            let handle = |walker: &mut Self| {
-                if let Some(name) = &handler.name {
-                    walker.identifier(handler.range, name, Mode::Store, Source::Computed);
-                }
-                walker.visit_body(&handler.body);
-            };
-            if is_star {
-                // The next `except*` runs too, even if this one raises.
-                let next = self.new_block();
-                self.within(Context { on_raise: Some(next), ..self.flow.context }, handle);
-                self.go_to(next);
-            } else {
-                handle(self);
-                self.end_at(Some(after));
-                self.start_after([tested]);
-            }
-        }
-        self.end_at(is_star.then_some(after));
-        self.start(after);
+        self.builder.start(ends);
     }
+}
 
-    /// Code that runs at some later time: from here on its stores may have happened.
-    pub(super) fn later(&mut self, inside: impl FnOnce(&mut Self)) {
-        let (before, first) = (self.end_block(), self.found.accesses.len());
-        let outer = mem::take(&mut self.flow.context);
-        self.start_after([]);
-        inside(self);
-        self.end_block();
-        self.flow.context = outer;
-        let summary = self.summary(before, first..self.found.accesses.len());
-        self.start_after([summary]);
-    }
-
-    pub(super) fn jump(&mut self, jump: Jump) {
-        self.end_at(match jump {
-            Jump::Break => self.flow.context.on_break,
-            Jump::Continue => self.flow.context.on_continue,
-        });
-        self.start_after([]);
-    }
-
-    /// `return` or `raise`. Either may get to a handler or a `finally`, as any block may.
-    pub(super) fn leave(&mut self) {
-        self.end_block();
-        self.start_after([]);
-    }
-
-    fn within(&mut self, context: Context, inside: impl FnOnce(&mut Self)) {
-        self.split();
-        let outer = mem::replace(&mut self.flow.context, context);
-        inside(self);
-        self.split();
-        self.flow.context = outer;
-    }
-
-    fn summary(&mut self, from: BlockId, accesses: Range<usize>) -> BlockId {
-        let summary = self.new_block();
-        let block = &mut self.flow.graph.blocks[summary];
-        (block.accesses, block.is_summary) = (accesses, true);
-        self.flow.graph.add_edge(from, summary);
-        summary
-    }
-
-    fn new_block(&mut self) -> BlockId {
-        self.flow.graph.add_block()
-    }
-
-    fn start(&mut self, block: BlockId) {
-        self.flow.graph.blocks[block].accesses.start = self.found.accesses.len();
-        self.flow.current = block;
-    }
-
-    fn start_after<const N: usize>(&mut self, predecessors: [BlockId; N]) {
-        let block = self.new_block();
-        predecessors.into_iter().for_each(|from| self.flow.graph.add_edge(from, block));
-        self.start(block);
-    }
-
-    pub(super) fn end_block(&mut self) -> BlockId {
-        let Flow { graph, current, context } = &mut self.flow;
-        graph.blocks[*current].accesses.end = self.found.accesses.len();
-        if let Some(handler) = context.on_raise {
-            graph.add_edge(*current, handler);
-        }
-        *current
-    }
-
-    fn end_at(&mut self, next: Option<BlockId>) {
-        let end = self.end_block();
-        if let Some(next) = next {
-            self.flow.graph.add_edge(end, next);
-        }
-    }
-
-    fn go_to(&mut self, next: BlockId) {
-        self.end_at(Some(next));
-        self.start(next);
-    }
-
-    /// Goes on in a new block, and gives the old one.
-    fn split(&mut self) -> BlockId {
-        let end = self.end_block();
-        self.start_after([end]);
-        end
+/// `while True` and `while 1`. Other constant tests branch as any do, since a compiler may trace both ways.
+fn is_always_true(test: &Expr) -> bool {
+    match test.as_constant_expr().map(|constant| &constant.value) {
+        Some(ast::Constant::Bool(value)) => *value,
+        Some(ast::Constant::Int(value)) => value.sign() != ast::bigint::Sign::NoSign,
+        _ => false,
     }
 }

@@ -1,10 +1,14 @@
 //! What opens a scope: functions, classes and type parameters.
 
+use std::mem;
+
 use livescope_anno::NodeId;
 use livescope_syntax::{Visitor, ast};
 
-use super::{Expr, Private, Stmt, Walker};
+use super::graph_builder::GraphBuilder;
+use super::{Expr, Mangling, Stmt, Walker};
 use crate::access::Source;
+use crate::graph::Event;
 use crate::{Mode, ScopeKind};
 
 type Arguments = ast::Arguments<NodeId>;
@@ -25,9 +29,15 @@ impl<'a> Walker<'a> {
         let outer = self.scope;
         self.scope = self.found.scopes.open(kind, node, outer, runs_later);
         if runs_later {
-            self.later(inside)
+            let (around, first) =
+                (mem::replace(&mut self.builder, GraphBuilder::new(self.scope)), self.found.accesses.len());
+            inside(self);
+            let mut graph = mem::replace(&mut self.builder, around).finish();
+            graph.accesses = first..self.found.accesses.len();
+            let graph = self.found.graphs.push(graph);
+            self.event(Event::Defer(graph));
         } else {
-            inside(self)
+            inside(self);
         }
         self.scope = outer;
     }
@@ -46,12 +56,21 @@ impl<'a> Walker<'a> {
         self.visit_all(decorators);
         self.visit_all(with_defaults(arguments).filter_map(|parameter| parameter.default.as_deref()));
         self.generic(node, type_params, |walker| {
-            walker.visit_all(
-                parameters(arguments).filter_map(|parameter| parameter.annotation.as_deref()).chain(returns),
-            );
+            let annotations = parameters(arguments).filter_map(|parameter| parameter.annotation.as_deref());
+            walker.annotations(node, annotations.chain(returns));
             walker.function_body(node, arguments, |walker| walker.visit_body(body));
         });
         self.identifier(node, name, Mode::Store, Source::Computed);
+    }
+
+    /// The annotations of a signature, or that of a variable of a class or a module.
+    pub(super) fn annotations(&mut self, node: NodeId, annotations: impl Iterator<Item = &'a Expr>) {
+        let mut annotations = annotations.peekable();
+        if self.defers_annotations && annotations.peek().is_some() {
+            self.in_scope(ScopeKind::Annotation, node, true, |walker| walker.visit_all(annotations));
+        } else {
+            self.visit_all(annotations);
+        }
     }
 
     pub(super) fn lambda(&mut self, node: &'a ast::ExprLambda<NodeId>) {
@@ -74,19 +93,20 @@ impl<'a> Walker<'a> {
 
     pub(super) fn class(&mut self, node: &'a ast::StmtClassDef<NodeId>) {
         self.visit_all(&node.decorator_list);
-        let outer = self.private;
+        let outer = self.mangling;
         if !node.type_params.is_empty() {
-            self.private = Private { class: &node.name, only: Some(&node.type_params) };
+            self.mangling = Mangling { class: &node.name, only: Some(&node.type_params) };
         }
         self.generic(node.range, &node.type_params, |walker| {
             walker.visit_all(node.bases.iter().chain(node.keywords.iter().map(|keyword| &keyword.value)));
-            walker.private = Private { class: &node.name, only: None };
+            walker.mangling = Mangling { class: &node.name, only: None };
             walker.in_scope(ScopeKind::Class, node.range, false, |walker| {
                 walker.declare_implicit_names(node);
                 walker.visit_body(&node.body);
+                walker.event(Event::MakeClass(walker.scope));
             });
         });
-        self.private = outer;
+        self.mangling = outer;
         self.identifier(node.range, &node.name, Mode::Store, Source::Computed);
     }
 

@@ -26,12 +26,17 @@ impl<'a> Walker<'a> {
                 self.visit_expr(&walrus.value);
                 self.walrus_target(&walrus.target);
             }
-            Expr::IfExp(choice) => {
-                self.visit_expr(&choice.test);
-                self.either(
-                    |walker| walker.visit_expr(&choice.body),
-                    |walker| walker.visit_expr(&choice.orelse),
-                );
+            Expr::IfExp(choice) => self.branch(
+                &choice.test,
+                |walker| walker.visit_expr(&choice.body),
+                |walker| walker.visit_expr(&choice.orelse),
+            ),
+            Expr::BoolOp(ast::ExprBoolOp { values: operands, .. })
+            | Expr::Compare(ast::ExprCompare { comparators: operands, .. })
+                if operands.len() > 1 =>
+            {
+                let [holds, fails] = self.condition(node);
+                self.builder.start(holds.into_iter().chain(fails));
             }
             Expr::Dict(dict) => {
                 let mut keys = dict.keys.iter();
@@ -117,15 +122,6 @@ impl<'a> Walker<'a> {
         is_lazy: bool,
     ) {
         self.visit_all(clauses.first().map(|first| &first.iter));
-        self.in_scope(ScopeKind::Comprehension, node, is_lazy, |walker| {
-            walker.repeat(|walker| {
-                for (index, clause) in clauses.iter().enumerate() {
-                    walker.visit_all((index > 0).then_some(&clause.iter));
-                    walker.visit_expr(&clause.target);
-                    walker.visit_all(&clause.ifs);
-                }
-                walker.visit_all(results.iter().copied());
-            });
-        });
+        self.in_scope(ScopeKind::Comprehension, node, is_lazy, |walker| walker.clauses(clauses, results));
     }
 }

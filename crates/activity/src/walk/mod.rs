@@ -1,42 +1,47 @@
-//! One walk in the order of evaluation, which gives the scopes, the accesses and the flow graph.
+//! One walk in the order of evaluation, which gives the scopes, the accesses and the control flow graphs.
 
 mod control;
 mod definitions;
+mod exceptions;
 mod expressions;
+mod graph_builder;
+mod patterns;
 mod statements;
 
 use livescope_anno::{Annotations, NodeId, Table};
 use livescope_qual_names::{Name, NameId, Names};
 use livescope_syntax::{self as syntax, Symbol, Tree, Visitor, ast};
 
-use self::control::Flow;
+use self::graph_builder::GraphBuilder;
 use crate::access::{AccessId, Source, Target};
-use crate::graph::Graph;
+use crate::graph::Event;
 use crate::scopes::{Declaration, Scopes, top};
-use crate::{Access, Activity, Mode, ScopeId, Usage, mangle};
+use crate::{Access, Activity, Mode, Options, ScopeId, Usage, mangle};
 
 type Stmt = ast::Stmt<NodeId>;
 type Expr = ast::Expr<NodeId>;
 
 struct Walker<'a> {
     found: Activity,
-    flow: Flow,
+    /// The graph of the frame that is being walked.
+    builder: GraphBuilder,
     scope: ScopeId,
-    private: Private<'a>,
+    mangling: Mangling<'a>,
     /// The definition of a live function: its type parameters are closure variables by now.
     live_root: Option<NodeId>,
+    defers_annotations: bool,
 }
 
 /// How private names are mangled.
 #[derive(Clone, Copy)]
-struct Private<'a> {
+struct Mangling<'a> {
     /// The innermost class, which gives them their prefix.
     class: &'a str,
     /// In the bounds and bases of a generic class, only its type parameters are mangled.
     only: Option<&'a [ast::TypeParam<NodeId>]>,
 }
 
-impl Private<'_> {
+impl Mangling<'_> {
     fn mangle(self, name: &str) -> Option<String> {
         let is_listed =
             |only: &[_]| only.iter().any(|parameter| definitions::type_param_parts(parameter).1 == name);
@@ -44,8 +49,7 @@ impl Private<'_> {
     }
 }
 
-/// `live_class` is the class around a live function, or `""`; `None` if the tree is not one.
-pub(crate) fn walk(tree: &Tree, root: &ast::Ast<NodeId>, live_class: Option<&str>) -> (Activity, Graph) {
+pub(crate) fn walk(tree: &Tree, root: &ast::Ast<NodeId>, options: Options<'_>) -> Activity {
     let found = Activity {
         names: Names::of(tree),
         symbols: tree.symbols().clone(),
@@ -53,15 +57,23 @@ pub(crate) fn walk(tree: &Tree, root: &ast::Ast<NodeId>, live_class: Option<&str
         accesses: Table::with_capacity(tree.nodes().len() * 2 / 3),
         by_node: Annotations::new(),
         imports: Vec::new(),
+        graphs: Table::with_capacity(2),
         order: Vec::new(),
         body: None,
     };
-    let (class, live_root) = (live_class.unwrap_or_default(), live_class.map(|_| tree.root()));
-    let mut walker =
-        Walker { found, flow: Flow::new(), scope: top(), private: Private { class, only: None }, live_root };
+    let mut walker = Walker {
+        found,
+        builder: GraphBuilder::new(top()),
+        scope: top(),
+        mangling: Mangling { class: options.class.unwrap_or_default(), only: None },
+        live_root: options.is_live_function.then(|| tree.root()),
+        defers_annotations: options.defers_annotations,
+    };
     syntax::walk(&mut walker, root);
-    walker.end_block();
-    (walker.found, walker.flow.graph)
+    let (mut found, mut graph) = (walker.found, walker.builder.finish());
+    graph.accesses = 0..found.accesses.len();
+    found.graphs.push(graph);
+    found
 }
 
 impl<'a> Visitor<'a> for Walker<'a> {
@@ -78,16 +90,7 @@ impl<'a> Visitor<'a> for Walker<'a> {
     }
 
     fn visit_pattern(&mut self, node: &'a ast::Pattern<NodeId>) {
-        syntax::walk_pattern(self, node);
-        let (id, captured) = match node {
-            ast::Pattern::MatchAs(pattern) => (pattern.range, &pattern.name),
-            ast::Pattern::MatchStar(pattern) => (pattern.range, &pattern.name),
-            ast::Pattern::MatchMapping(pattern) => (pattern.range, &pattern.rest),
-            _ => return,
-        };
-        if let Some(name) = captured {
-            self.identifier(id, name, Mode::Store, Source::Computed);
-        }
+        self.lone_pattern(node);
     }
 }
 
@@ -136,6 +139,11 @@ impl<'a> Walker<'a> {
         if !self.found.by_node.has(node) {
             self.found.by_node.set(node, id);
         }
+        self.event(Event::Access(id));
+    }
+
+    fn event(&mut self, event: Event) {
+        self.builder.graph.add_event(event);
     }
 
     /// The read that a visited expression is. In a hand-built tree, `ctx` may say otherwise.
@@ -149,7 +157,7 @@ impl<'a> Walker<'a> {
 
     fn mangled(&mut self, name: Symbol) -> Symbol {
         let symbols = &mut self.found.symbols;
-        self.private.mangle(&symbols[name]).map_or(name, |mangled| symbols.intern(&mangled))
+        self.mangling.mangle(&symbols[name]).map_or(name, |mangled| symbols.intern(&mangled))
     }
 }
 

@@ -3,13 +3,28 @@
 use livescope_anno::NodeId;
 use livescope_syntax::{Numbered, Visitor, ast, walk_expr, walk_stmt};
 
-use super::control::{Jump, TryParts};
+use super::control::LoopHead;
+use super::exceptions::TryParts;
 use super::{Expr, Stmt, Walker};
 use crate::access::Source;
-use crate::{Import, Mode, Usage};
+use crate::graph::{EdgeKind, Event};
+use crate::{Import, Mode, ScopeKind, Usage};
 
 impl<'a> Walker<'a> {
     pub(super) fn statement(&mut self, node: &'a Stmt) {
+        self.event(Event::Enter(node.id()));
+        self.parts_of_statement(node);
+        self.event(Event::Leave(node.id()));
+        match node {
+            Stmt::Return(_) => self.builder.jump(EdgeKind::Return),
+            Stmt::Raise(_) => self.builder.jump(EdgeKind::Raise),
+            Stmt::Break(_) => self.builder.jump(EdgeKind::Break),
+            Stmt::Continue(_) => self.builder.jump(EdgeKind::Continue),
+            _ => {}
+        }
+    }
+
+    fn parts_of_statement(&mut self, node: &'a Stmt) {
         // The synchronous and asynchronous forms have the same fields, in different types.
         macro_rules! function {
             ($def:expr) => {
@@ -27,7 +42,12 @@ impl<'a> Walker<'a> {
         macro_rules! for_loop {
             ($loop:expr) => {{
                 self.visit_expr(&$loop.iter);
-                self.any_loop(None, Some(&$loop.target), &$loop.body, &$loop.orelse);
+                self.loop_statement(
+                    $loop.range,
+                    LoopHead::For { target: &$loop.target },
+                    &$loop.body,
+                    &$loop.orelse,
+                );
             }};
         }
         macro_rules! attempt {
@@ -38,7 +58,7 @@ impl<'a> Walker<'a> {
                     orelse: &$try.orelse,
                     is_star: $is_star,
                 };
-                self.try_finally(parts, &$try.finalbody);
+                self.try_statement(parts, &$try.finalbody);
             }};
         }
         match node {
@@ -49,31 +69,23 @@ impl<'a> Walker<'a> {
             Stmt::AsyncFunctionDef(def) => function!(def),
             Stmt::ClassDef(class) => self.class(class),
             Stmt::TypeAlias(alias) => self.type_alias(alias),
-            Stmt::If(choice) => {
-                self.visit_expr(&choice.test);
-                self.either(
-                    |walker| walker.visit_body(&choice.body),
-                    |walker| walker.visit_body(&choice.orelse),
-                );
-            }
+            Stmt::If(choice) => self.if_statement(choice),
             Stmt::For(each) => for_loop!(each),
             Stmt::AsyncFor(each) => for_loop!(each),
-            Stmt::While(repeated) => {
-                self.any_loop(Some(&repeated.test), None, &repeated.body, &repeated.orelse)
-            }
+            Stmt::While(repeated) => self.loop_statement(
+                repeated.range,
+                LoopHead::While { test: &repeated.test },
+                &repeated.body,
+                &repeated.orelse,
+            ),
             Stmt::With(ast::StmtWith { items, body, .. })
             | Stmt::AsyncWith(ast::StmtAsyncWith { items, body, .. }) => {
-                self.with(items, body);
+                self.with_statement(items, body);
             }
-            Stmt::Match(choice) => self.match_cases(choice),
+            Stmt::Match(choice) => self.match_statement(choice),
             Stmt::Try(attempt) => attempt!(attempt, false),
             Stmt::TryStar(attempt) => attempt!(attempt, true),
-            Stmt::Return(_) | Stmt::Raise(_) => {
-                walk_stmt(self, node);
-                self.leave();
-            }
-            Stmt::Break(_) => self.jump(Jump::Break),
-            Stmt::Continue(_) => self.jump(Jump::Continue),
+            Stmt::Assert(assertion) => self.assertion(assertion),
             Stmt::Import(import) => import.names.iter().for_each(|alias| self.import(alias, None)),
             Stmt::ImportFrom(import) => {
                 import.names.iter().for_each(|alias| self.import(alias, Some(import)))
@@ -128,11 +140,16 @@ impl<'a> Walker<'a> {
                 self.use_target(target, Mode::Annotate);
             }
         }
-        self.visit_expr(&node.annotation);
+        if self.found.scopes.scopes[self.scope].kind == ScopeKind::Function {
+            // Python never evaluates it, but compilers read it: its names count as reads, and `:=` need not run.
+            self.optional(|walker| walker.visit_expr(&node.annotation));
+        } else {
+            self.annotations(node.range, [&*node.annotation].into_iter());
+        }
     }
 
     fn import(&mut self, alias: &ast::Alias<NodeId>, from: Option<&ast::StmtImportFrom<NodeId>>) {
-        let mangled = |name: &str| self.private.mangle(name).unwrap_or_else(|| name.to_owned());
+        let mangled = |name: &str| self.mangling.mangle(name).unwrap_or_else(|| name.to_owned());
         let bound = alias.asname.as_deref().or_else(|| alias.name.split('.').next()).unwrap_or_default();
         let variable = Some(self.found.symbols.intern(&mangled(bound)));
         let import = match from {

@@ -2,7 +2,7 @@
 
 use std::sync::{Arc, OnceLock};
 
-use livescope_activity::{Activity, Origin, Reads, ReadsBuilder, Usage};
+use livescope_activity::{Activity, Options, Origin, Reads, ReadsBuilder, Usage};
 use livescope_anno::Table;
 use livescope_cache::cpython::WeakMap;
 use livescope_inspect_compat::cpython::{function_source, read_bytecode};
@@ -147,7 +147,8 @@ impl Source {
     }
 
     fn activity(&self) -> Activity {
-        Activity::of_function(&self.tree, self.private_class.as_deref())
+        let options = Options::default().live_function(self.private_class.as_deref());
+        Activity::with_options(&self.tree, options.deferred_annotations(cfg!(Py_3_14)))
     }
 }
 

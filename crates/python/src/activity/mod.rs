@@ -6,12 +6,18 @@ mod scope;
 use std::sync::Arc;
 
 pub use findings::{Findings, Functions};
-use livescope::activity::Activity;
+use livescope::activity::{Activity, Options};
+use livescope::syntax::Tree;
 use livescope::syntax::cpython::from_ast;
 use pyo3::prelude::*;
 use scope::Scope;
 
 use crate::anno::Field;
+
+/// The activity of a caller's tree, as the running Python would compile it.
+pub fn analyse(tree: &Tree) -> Activity {
+    Activity::with_options(tree, Options::default().deferred_annotations(cfg!(Py_3_14)))
+}
 
 /// Sets scopes and facts about variables on the nodes under `node`, and returns `node`.
 ///
@@ -27,7 +33,7 @@ fn resolve<'py>(
     let (tree, objects) = from_ast(&node)?;
     let mut functions = Functions::default();
     objects.iter().try_for_each(|(id, object)| functions.note(&tree, id, object))?;
-    let activity = Activity::of(&tree);
+    let activity = analyse(&tree);
     let findings = Findings::new(node.py(), tree, activity, Arc::new(functions), parent_scope)?;
     for (id, object) in objects.iter() {
         Findings::annotate(&findings, id, |key, value| {

@@ -2,7 +2,7 @@
 
 mod values;
 
-use livescope::activity::{Activity, ReadId, Reads};
+use livescope::activity::{ReadId, Reads};
 use livescope::anno::Annotations;
 use livescope::live_values::cpython::{Context, fully_qualified_name};
 use livescope::live_values::{self, Outcomes};
@@ -31,7 +31,7 @@ fn resolve<'py>(
 ) -> PyResult<Object<'py>> {
     enter()?;
     let (tree, objects) = from_ast(&node)?;
-    let reads = Activity::of(&tree).into_reads(&tree);
+    let reads = crate::activity::analyse(&tree).into_reads(&tree);
     let mut context = read_context(&reads, context)?;
     context.literals = literals;
 

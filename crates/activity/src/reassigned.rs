@@ -1,0 +1,69 @@
+//! Which stores may come before which reads.
+//!
+//! A *mark* is a number that stands for "this place has been stored to". A mark is never taken away, so inside
+//! a loop every store reaches every read, and one pass over the graph's strongly connected components is enough.
+//!
+//! ```python
+//! print(a)      # no mark is set on any path to here
+//! while c:
+//!     print(a)  # the mark of `a` is set on the path round the loop
+//!     a = 1
+//! ```
+
+use livescope_anno::{Id, SharedSet, Table, for_each_component};
+
+use crate::graph::{BlockId, Event, Graph, GraphId};
+
+/// The marks that one access looks for, and those that it sets.
+#[derive(Clone, Copy, Default)]
+pub(crate) struct Effect {
+    pub tests: [Option<u32>; 2],
+    pub sets: [Option<u32>; 2],
+}
+
+/// Calls `found` with the index of each access that tests a mark which some path to it sets.
+pub(crate) fn find_reached(
+    graphs: &Table<GraphId, Graph>,
+    effects: &[Effect],
+    mark_count: u32,
+    mut found: impl FnMut(usize),
+) {
+    let set_marks = |event: &Event, marks: &mut SharedSet| {
+        let accesses = match *event {
+            Event::Access(access) => access.index()..access.index() + 1,
+            // From here on, any of the nested frame's stores may have happened.
+            Event::Defer(nested) => graphs[nested].accesses(),
+            _ => return,
+        };
+        effects[accesses].iter().flat_map(|effect| effect.sets).flatten().for_each(|mark| marks.insert(mark));
+    };
+    let block = |index: u32| BlockId::from_index(index as usize);
+    for graph in graphs.values() {
+        let has_tests =
+            |event: &Event| matches!(event, Event::Access(id) if effects[id.index()].tests != [None; 2]);
+        if !graph.blocks().any(|block| graph.events(block).iter().any(has_tests)) {
+            continue;
+        }
+        let mut at_end = vec![SharedSet::new(mark_count); graph.blocks().len()];
+        let predecessors = |index| graph.incoming(block(index)).map(|edge| edge.from.index() as u32);
+        for_each_component(graph.blocks().len(), predecessors, |members| {
+            let mut marks = SharedSet::new(mark_count);
+            for from in members.iter().flat_map(|&member| predecessors(member)) {
+                marks.union_with(&at_end[from as usize]);
+            }
+            let events = members.iter().flat_map(|&member| graph.events(block(member)));
+            if members.len() > 1 || predecessors(members[0]).any(|from| from == members[0]) {
+                events.clone().for_each(|event| set_marks(event, &mut marks));
+            }
+            for event in events {
+                if let Event::Access(access) = event
+                    && effects[access.index()].tests.into_iter().flatten().any(|mark| marks.contains(mark))
+                {
+                    found(access.index());
+                }
+                set_marks(event, &mut marks);
+            }
+            members.iter().for_each(|&member| at_end[member as usize] = marks.clone());
+        });
+    }
+}
