@@ -139,12 +139,6 @@ def test_a_bad_option_is_refused(options, message):
         livescope.snapshot(lambda x: x, **options)
 
 
-@pytest.mark.parametrize("target", [len, 3, None])
-def test_a_target_needs_python_code(target):
-    with pytest.raises(TypeError, match="expected a Python function"):
-        livescope.fingerprint(target)
-
-
 def test_arguments_count_whole_and_in_any_order():
     def function(a, b): ...
 
@@ -239,15 +233,15 @@ def test_no_property_or_hook_runs(load):
 
 def test_a_hasher_supplies_the_value_and_says_what_to_watch():
     class Device:
-        def __init__(self):
-            self.options, self.out = {"fast": True}, sys.__stdout__
+        def __init__(self, jobs):
+            self.options, self.jobs = {"fast": True}, jobs
 
     class Card(Device): ...
 
-    card = Card()
+    card = Card(job for job in ())
     hashers = {Device: lambda device: device.options["fast"]}
     snapshot = livescope.snapshot(reading([card]), hashers=hashers, strict=True)
-    card.out = card.options["other"] = None
+    card.jobs = card.options["other"] = None
     assert snapshot.is_current() and snapshot.changes() == []
     card.options["fast"] = False
     assert not snapshot.is_current() and snapshot.changes()

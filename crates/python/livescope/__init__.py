@@ -11,6 +11,7 @@ from livescope._native.snapshot import (
     cached,
     diff,
     fingerprint,
+    register_hasher,
     snapshot,
 )
 
@@ -30,6 +31,7 @@ __all__ = [
     "diff",
     "fingerprint",
     "register",
+    "register_hasher",
     "resolve",
     "snapshot",
 ]

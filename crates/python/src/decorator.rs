@@ -148,8 +148,15 @@ fn rewrap<'py>(
 }
 
 /// Declares that instances of `cls` wrap a function. `describe(instance)` returns `(function, settings)`.
+///
+/// `function` may also be a tuple of functions, or None. With `follow`, a snapshot enters them even in an
+/// installed package.
 #[pyfunction]
-#[pyo3(name = "register")]
-fn register_wrapper(cls: &Bound<'_, PyType>, describe: &Bound<'_, PyAny>) -> PyResult<()> {
-    cpython::register_wrapper(cls, describe)
+#[pyo3(name = "register", signature = (cls, describe, *, follow=false))]
+fn register_wrapper(cls: &Bound<'_, PyType>, describe: &Bound<'_, PyAny>, follow: bool) -> PyResult<()> {
+    if follow {
+        cpython::register_followed_wrapper(cls, describe)
+    } else {
+        cpython::register_wrapper(cls, describe)
+    }
 }

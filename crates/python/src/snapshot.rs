@@ -129,6 +129,8 @@ fn options<'py>(
 }
 
 /// Records the code of a function or class, and the value of everything that it uses.
+///
+/// Any other value counts as it would if a function read it whole.
 #[pyfunction]
 #[pyo3(
     signature = (r#fn, *, args=None, ignore=None, follow=None, hashers=None, strict=false),
@@ -162,6 +164,12 @@ fn fingerprint<'py>(
 ) -> PyResult<String> {
     enter()?;
     Ok(cpython::fingerprint(r#fn, options(r#fn.py(), [args, ignore, follow, hashers], strict)?)?.to_string())
+}
+
+/// In every later snapshot, an instance of `cls` counts as `fn(instance)`. The option `hashers` wins.
+#[pyfunction]
+fn register_hasher(cls: &Bound<'_, PyType>, r#fn: &Bound<'_, PyAny>) -> PyResult<()> {
+    cpython::register_hasher(cls, r#fn)
 }
 
 fn manifest<'a>(given: &'a Bound<'_, PyAny>) -> PyResult<Cow<'a, Manifest>> {
@@ -228,5 +236,6 @@ pub fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {
     module.add_function(wrap_pyfunction!(cached, module)?)?;
     module.add_function(wrap_pyfunction!(diff, module)?)?;
     module.add_function(wrap_pyfunction!(fingerprint, module)?)?;
+    module.add_function(wrap_pyfunction!(register_hasher, module)?)?;
     module.add_function(wrap_pyfunction!(snapshot, module)?)
 }

@@ -9,8 +9,9 @@ use super::builtin::{
     class_method_class, function_inside, partial_class, partial_parts, static_method_class,
 };
 use super::declared::{Declared, declared, is_decorator};
+use super::function;
+use super::registry::{Description, Registration};
 use super::stored::{class_member, derives_from, is_exactly, own_attribute};
-use super::{function, registry};
 
 /// The outermost layer of a callable.
 #[derive(Clone, Debug)]
@@ -75,8 +76,10 @@ pub fn peel<'py>(callable: &Bound<'py, PyAny>) -> PyResult<Option<Layer<'py>>> {
     if let Ok(function) = callable.cast::<PyFunction>() {
         return if function::may_have_attributes(function) { peel_wrapper(callable) } else { Ok(None) };
     }
-    if let Some((inner, settings)) = registry::describe(callable)? {
-        return Ok(Some(Layer { inner, kind: LayerKind::Registered { settings } }));
+    if let Some(registration) = Registration::of(&callable.get_type()) {
+        let Description { functions, settings } = registration.describe(callable)?;
+        let kind = LayerKind::Registered { settings };
+        return Ok(functions.into_iter().next().map(|inner| Layer { inner, kind }));
     }
     if let Some(layer) = peel_builtin(callable)? {
         return Ok(Some(layer));

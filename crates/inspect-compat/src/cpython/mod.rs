@@ -27,7 +27,7 @@ pub use decorator::{Unwrapped, rewrap};
 pub use decorator::{attach_decorator, forwarding_target, initialise_decorator};
 pub use layer::{Layer, LayerKind, peel};
 #[doc(hidden)]
-pub use registry::describer_of;
-pub use registry::register_wrapper;
+pub use registry::{Description, Registration};
+pub use registry::{register_followed_wrapper, register_wrapper};
 pub use source::{Source, class_source, function_source};
 pub use standard::signature;

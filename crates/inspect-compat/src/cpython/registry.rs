@@ -6,16 +6,27 @@ use livescope_cache::cpython::WeakMap;
 use livescope_runtime::method_class;
 use pyo3::exceptions::PyTypeError;
 use pyo3::prelude::*;
-use pyo3::types::{PyFunction, PyType};
+use pyo3::types::{PyFunction, PyTuple, PyType};
 
 use super::stored::class_name;
 
-static DESCRIBERS: WeakMap<Arc<Py<PyAny>>> = WeakMap::new();
+/// For each class, its `describe` and whether it is followed.
+static REGISTRATIONS: WeakMap<Arc<(Py<PyAny>, bool)>> = WeakMap::new();
 
 /// Declares that instances of `class` and of its subclasses wrap a function.
 ///
-/// `describe(instance)` returns `(function, settings)`. Registering a class again replaces `describe`.
+/// `describe(instance)` returns `(function, settings)`, where `function` may also be a tuple of functions
+/// or `None`. Registering a class again replaces `describe`.
 pub fn register_wrapper(class: &Bound<'_, PyType>, describe: &Bound<'_, PyAny>) -> PyResult<()> {
+    register(class, describe, false)
+}
+
+/// As [`register_wrapper`], and a snapshot enters the functions even if they lie in an installed package.
+pub fn register_followed_wrapper(class: &Bound<'_, PyType>, describe: &Bound<'_, PyAny>) -> PyResult<()> {
+    register(class, describe, true)
+}
+
+fn register(class: &Bound<'_, PyType>, describe: &Bound<'_, PyAny>, is_followed: bool) -> PyResult<()> {
     let py = class.py();
     if !describe.is_callable() {
         let found = class_name(&describe.get_type());
@@ -26,25 +37,47 @@ pub fn register_wrapper(class: &Bound<'_, PyType>, describe: &Bound<'_, PyAny>) 
     if reserved.iter().any(|reserved| class.is(reserved)) {
         return Err(PyTypeError::new_err(format!("'{}' is not a wrapper class", class_name(class))));
     }
-    DESCRIBERS.replace(class, Arc::new(describe.clone().unbind()))
+    REGISTRATIONS.replace(class, Arc::new((describe.clone().unbind(), is_followed)))
 }
 
-/// The `describe` that is registered for the class of `object` or a base. The nearest wins.
-pub fn describer_of<'py>(object: &Bound<'py, PyAny>) -> Option<Bound<'py, PyAny>> {
-    let describe = object.get_type().mro().iter().find_map(|base| DESCRIBERS.get(&base))?;
-    Some(describe.bind(object.py()).clone())
+/// What was registered for a class.
+#[derive(Clone)]
+pub struct Registration<'py> {
+    /// From an instance to its functions and settings.
+    pub describe: Bound<'py, PyAny>,
+    /// Whether a snapshot enters the functions wherever they lie.
+    pub is_followed: bool,
 }
 
-/// The function and the settings of `object`, if it is a registered wrapper.
-pub(super) fn describe<'py>(
-    object: &Bound<'py, PyAny>,
-) -> PyResult<Option<(Bound<'py, PyAny>, Bound<'py, PyAny>)>> {
-    let class = object.get_type();
-    let Some(describe) = describer_of(object) else {
-        return Ok(None);
-    };
-    describe.call1((object,))?.extract().map(Some).map_err(|_: PyErr| {
-        let name = class_name(&class);
-        PyTypeError::new_err(format!("the function registered for '{name}' must return (function, settings)"))
-    })
+/// What `describe` says of one wrapper.
+pub struct Description<'py> {
+    /// The first is the one that a call of the wrapper stands for.
+    pub functions: Vec<Bound<'py, PyAny>>,
+    /// Any value.
+    pub settings: Bound<'py, PyAny>,
+}
+
+impl<'py> Registration<'py> {
+    /// That of the class or of a base. The nearest wins.
+    pub fn of(class: &Bound<'py, PyType>) -> Option<Self> {
+        let found = class.mro().iter().find_map(|base| REGISTRATIONS.get(&base))?;
+        Some(Self { describe: found.0.bind(class.py()).clone(), is_followed: found.1 })
+    }
+
+    /// Runs `describe`.
+    pub fn describe(&self, wrapper: &Bound<'py, PyAny>) -> PyResult<Description<'py>> {
+        let (function, settings): (Bound<'py, PyAny>, _) =
+            self.describe.call1((wrapper,))?.extract().map_err(|_: PyErr| {
+                let name = class_name(&wrapper.get_type());
+                PyTypeError::new_err(format!(
+                    "the function registered for '{name}' must return (function, settings)"
+                ))
+            })?;
+        let functions = match function.cast_exact::<PyTuple>() {
+            Ok(functions) => functions.as_slice().to_vec(),
+            Err(_) if function.is_none() => Vec::new(),
+            Err(_) => vec![function],
+        };
+        Ok(Description { functions, settings })
+    }
 }

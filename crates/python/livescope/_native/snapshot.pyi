@@ -4,9 +4,20 @@ from typing import Any, Generic, Literal, NamedTuple, TypeAlias, TypeVar, final,
 
 from livescope._native.qual_names import QN
 
-__all__ = ["Cached", "Change", "Dependency", "Snapshot", "cached", "diff", "fingerprint", "snapshot"]
+__all__ = [
+    "Cached",
+    "Change",
+    "Dependency",
+    "Snapshot",
+    "cached",
+    "diff",
+    "fingerprint",
+    "register_hasher",
+    "snapshot",
+]
 
 _Result = TypeVar("_Result")
+_T = TypeVar("_T")
 _Hashers: TypeAlias = Mapping[type[Any], Callable[[Any], object]]
 
 @final
@@ -86,6 +97,7 @@ def fingerprint(
     hashers: _Hashers | None = None,
     strict: bool = False,
 ) -> str: ...
+def register_hasher(cls: type[_T], fn: Callable[[_T], object]) -> None: ...
 def diff(old: Snapshot | str | bytes, new: Snapshot | str | bytes) -> list[Change]: ...
 @overload
 def cached(

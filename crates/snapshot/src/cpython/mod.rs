@@ -4,6 +4,7 @@ mod bookkeeping;
 mod cached;
 mod classes;
 mod guard;
+mod hashers;
 mod library;
 mod options;
 mod snapshot;
@@ -13,6 +14,7 @@ use pyo3::exceptions::{PyException, PyMemoryError};
 use pyo3::prelude::*;
 
 pub use cached::Cached;
+pub use hashers::register_hasher;
 pub use options::Options;
 pub use snapshot::{Snapshot, fingerprint};
 

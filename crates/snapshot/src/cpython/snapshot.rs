@@ -20,7 +20,7 @@ pub struct Snapshot {
 }
 
 impl Snapshot {
-    /// Walks everything that `target` reaches. A builtin or a non-callable is a `TypeError`.
+    /// Walks everything that `target` reaches. One with no Python function behind it counts whole.
     pub fn take(target: &Bound<'_, PyAny>, options: Options) -> PyResult<Self> {
         let walk = Walk::of(target, &options, Purpose::Both, false)?;
         let (manifest, values) = walk.manifest_and_values()?;

@@ -43,6 +43,7 @@ use pyo3::types::PyString;
 
 use super::Options;
 use super::guard::{Address, Guard, Recorder};
+use super::hashers::Hashers;
 use super::library::Libraries;
 use crate::Fingerprint;
 use crate::tag::Tag;
@@ -75,6 +76,7 @@ pub(crate) struct Walk<'a, 'py> {
     guard: Recorder<'py>,
     notes: Notes<'py>,
     libraries: Libraries<'a, 'py>,
+    hashers: Hashers<'a, 'py>,
     layouts: AHashMap<Address, Rc<Layout<'py>>>,
     /// The target and what it wraps, which are entered even in a library.
     entered: AHashMap<Address, Object<'py>>,
@@ -109,6 +111,7 @@ impl<'a, 'py> Walk<'a, 'py> {
             guard: Recorder::new(purpose != Purpose::Fingerprint, is_weak),
             notes: Notes::default(),
             libraries: Libraries::new(py, &options.follow)?,
+            hashers: Hashers::new(&options.hashers),
             layouts: AHashMap::new(),
             entered: AHashMap::new(),
             ignored_attributes: AHashMap::new(),
@@ -162,7 +165,7 @@ impl<'a, 'py> Walk<'a, 'py> {
             Task::Target(target) => self.target(target),
             Task::Value(value) => self.value(value),
             Task::StandIn(value) => self.value_without_hasher(value),
-            Task::State(object) => self.instance(object),
+            Task::State(object) => self.state(object),
             Task::Members(members) => self.members(members),
             Task::Code(function, first) => self.code(function, first.as_ref(), false),
             Task::Describer(function, first) => self.code(function, Some(first), true),

@@ -1,6 +1,7 @@
 //! Where a walk starts.
 
 use livescope_inspect_compat::cpython::{Callee, Layer, LayerKind, peel};
+use livescope_qual_names::QualName;
 use livescope_runtime::intern;
 use pyo3::exceptions::PyTypeError;
 use pyo3::prelude::*;
@@ -26,7 +27,13 @@ impl<'py> Walk<'_, 'py> {
                 None
             }
             Err(_) => {
-                let function = Callee::of(target, true)?.function;
+                let function = match Callee::of(target, true) {
+                    Ok(callee) => callee.function,
+                    Err(error) if error.is_instance_of::<PyTypeError>(self.py) => {
+                        return self.plain_value(target);
+                    }
+                    Err(error) => return Err(error),
+                };
                 self.notes.target =
                     (stored_text(&function, "__qualname__").unwrap_or_default(), report::show(&function)?);
                 Some(function)
@@ -62,6 +69,14 @@ impl<'py> Walk<'_, 'py> {
             }
         }
         self.arguments(function.as_ref())
+    }
+
+    /// A target with no Python function behind it counts as it would if code read it whole.
+    fn plain_value(&mut self, target: &Object<'py>) -> PyResult<()> {
+        self.notes.target = (qualname(&target.get_type()), report::show(target)?);
+        self.key.tag(Tag::Target);
+        self.link(Task::Value(target.clone()));
+        self.arguments(None)
     }
 
     fn is_entered(&mut self, function: &Bound<'py, PyFunction>) -> bool {
@@ -110,7 +125,11 @@ impl<'py> Walk<'_, 'py> {
             if !parameters.contains(&parameter) {
                 return Err(PyTypeError::new_err(format!("'{parameter}' is not a parameter of {name}")));
             }
-            self.depend(parameter, DependencyKind::Parameter, Task::Value(value.bind(py).clone()))?;
+            let (name, value) = (QualName::symbol(&parameter), value.bind(py));
+            if !self.is_ignored(&name) {
+                self.ignore_attributes_of(&name, value);
+                self.depend(parameter, DependencyKind::Parameter, Task::Value(value.clone()))?;
+            }
         }
         Ok(())
     }

@@ -90,7 +90,13 @@ impl<'py> Environment for WalkEnvironment<'_, '_, 'py> {
 
     fn attribute(&mut self, read: &Read, base: &Self::Value, name: Symbol) -> PyResult<Answer<'py>> {
         let name = self.analysis.identifier(self.walk.py, name);
-        self.step(read, base, |walk, object| walk.attribute(object, name))
+        let is_describer = self.context.is_describer;
+        self.step(read, base, |walk, object| match walk.attribute(object, name)? {
+            LookedUp::NeedsWhole if is_describer && walk.watch_accessor(object, name) => {
+                Ok(LookedUp::Note("watched".into()))
+            }
+            found => Ok(found),
+        })
     }
 
     fn item(&mut self, read: &Read, base: &Self::Value, key: &Self::Value) -> PyResult<Answer<'py>> {

@@ -159,6 +159,11 @@ impl<'py> Walk<'_, 'py> {
         })
     }
 
+    /// Whether the attributes of the class's instances are looked up as those of a plain object are.
+    pub(crate) fn has_ordinary_attributes(&mut self, class: &Bound<'py, PyType>) -> bool {
+        self.routine(class) == Routine::Instance
+    }
+
     fn routine(&mut self, class: &Bound<'py, PyType>) -> Routine {
         let py = self.py;
         let method = self.guard.one(class, Probe::Member(intern!(py, "__getattribute__")));

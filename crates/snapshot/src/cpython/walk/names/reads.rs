@@ -145,11 +145,7 @@ impl<'py> Walk<'_, 'py> {
                 Task::State(value.clone())
             }
             LookedUp::Value(value) | LookedUp::Computed(value) => {
-                let inner =
-                    self.options.ignore.iter().filter(|ignored| ignored.parent().as_ref() == Some(name));
-                for attribute in inner.filter_map(QualName::last_attribute) {
-                    self.ignore_attribute(value, attribute);
-                }
+                self.ignore_attributes_of(name, value);
                 Task::Value(value.clone())
             }
             LookedUp::Note(words) => Task::Note(words.as_str().into()),
@@ -162,6 +158,14 @@ impl<'py> Walk<'_, 'py> {
                 .push((node.unwrap_or(self.visit.node), "a value that its module computes".into()));
         }
         Ok(())
+    }
+
+    /// Leaves out what `ignore` names of a value that counts whole under `name`.
+    pub(crate) fn ignore_attributes_of(&mut self, name: &QualName, value: &Object<'py>) {
+        let inner = self.options.ignore.iter().filter(|ignored| ignored.parent().as_ref() == Some(name));
+        for attribute in inner.filter_map(QualName::last_attribute) {
+            self.ignore_attribute(value, attribute);
+        }
     }
 
     pub(crate) fn ignore_attribute(&mut self, object: &Object<'py>, name: &str) {

@@ -2,6 +2,7 @@
 
 use std::rc::Rc;
 
+use livescope_inspect_compat::cpython::Registration;
 use livescope_namespace::cpython::class_member;
 use livescope_runtime::intern;
 use pyo3::ffi;
@@ -53,6 +54,7 @@ pub(crate) struct Layout<'py> {
     /// Whether the class is the very one that its contents are known by, and not a subclass.
     pub is_exact: bool,
     pub is_library: bool,
+    pub registration: Option<Registration<'py>>,
     /// Whether code can tell one instance under two names from two equal ones.
     pub has_identity: bool,
     pub pickling: Pickling,
@@ -143,6 +145,7 @@ impl<'py> Walk<'_, 'py> {
             contents,
             is_exact,
             is_library,
+            registration: Registration::of(class),
             has_identity,
             pickling,
             bookkeeping,

@@ -43,6 +43,9 @@ impl<'py> Walk<'_, 'py> {
         if let Ok(function) = value.cast::<PyFunction>() {
             return self.function(function);
         }
+        if self.registered_wrapper(value)? {
+            return Ok(());
+        }
         if let Ok(class) = value.cast::<PyType>() {
             return self.class(class);
         }
@@ -57,12 +60,7 @@ impl<'py> Walk<'_, 'py> {
         if let Ok(builtin) = value.cast::<PyCFunction>() {
             return self.builtin(builtin);
         }
-        if value.is_callable()
-            && !self.entered.contains_key(&Address::of(value))
-            && let Some((release, name)) = self.libraries.export(value, None)
-        {
-            self.key.library_name(&release, &name);
-            self.key.text(&qualname(&value.get_type()));
+        if self.exported_callable(value) {
             return Ok(());
         }
         if let Some(transform) = transform_of(value) {
@@ -70,6 +68,17 @@ impl<'py> Walk<'_, 'py> {
             return self.put(&transform);
         }
         if self.wrapper(value)? { Ok(()) } else { self.instance(value) }
+    }
+
+    /// Writes a callable that a library offers by name, and says whether it is one.
+    fn exported_callable(&mut self, value: &Object<'py>) -> bool {
+        let may_be = value.is_callable() && !self.entered.contains_key(&Address::of(value));
+        let Some((release, name)) = may_be.then(|| self.libraries.export(value, None)).flatten() else {
+            return false;
+        };
+        self.key.library_name(&release, &name);
+        self.key.text(&qualname(&value.get_type()));
+        true
     }
 
     fn builtin(&mut self, builtin: &Bound<'py, PyCFunction>) -> PyResult<()> {
