@@ -75,6 +75,12 @@ impl<'py> Code<'py> {
         &self.0
     }
 
+    /// The Python object, owned.
+    #[inline]
+    pub fn into_object(self) -> Bound<'py, PyCode> {
+        self.0
+    }
+
     /// `co_code`: the instructions as they were compiled, without what the interpreter has specialised.
     #[inline]
     pub fn bytecode(&self) -> PyResult<Bound<'py, PyBytes>> {

@@ -2,11 +2,11 @@
 
 use std::sync::Arc;
 
-use livescope_runtime::{Lock, enter, intern, is_method};
+use livescope_runtime::{Lock, class, enter, function, intern, is_method};
 use pyo3::exceptions::PyTypeError;
 use pyo3::prelude::*;
 use pyo3::types::{PyDict, PyFunction};
-use pyo3::{PyTraverseError, PyVisit, ffi};
+use pyo3::{PyTraverseError, PyVisit};
 
 use super::weak_key::{PyWeakKey, address};
 use crate::identity_map::IdentityMap;
@@ -22,8 +22,7 @@ impl Buckets {
     pub fn has(&self, key: &Bound<'_, PyAny>, subkey: &Bound<'_, PyAny>) -> PyResult<bool> {
         match self.existing(key) {
             Some(bucket) => bucket.contains(subkey),
-            // SAFETY: the class of a live object is live.
-            None if unsafe { ffi::PyType_SUPPORTS_WEAKREFS(key.get_type_ptr()) } != 0 => Ok(false),
+            None if class::has_weak_references(&key.get_type()) => Ok(false),
             None => Err(PyTypeError::new_err(format!(
                 "cannot create weak reference to '{}' object",
                 key.get_type().name()?
@@ -78,14 +77,8 @@ impl Default for Buckets {
 /// The key under which all functions with one body meet: `entity.__code__`, or else the entity.
 #[inline]
 pub fn code_key<'py>(entity: &Bound<'py, PyAny>) -> PyResult<Bound<'py, PyAny>> {
-    if cfg!(not(Py_GIL_DISABLED)) && entity.is_instance_of::<PyFunction>() {
-        // SAFETY: it is a live function, which owns its code, and the GIL keeps that from being replaced.
-        return Ok(unsafe {
-            Bound::from_borrowed_ptr(
-                entity.py(),
-                (*entity.as_ptr().cast::<ffi::PyFunctionObject>()).func_code,
-            )
-        });
+    if let Ok(function) = entity.cast::<PyFunction>() {
+        return Ok(function::code(function)?.into_object().into_any());
     }
     enter()?;
     Ok(entity.getattr_opt(intern!(entity.py(), "__code__"))?.unwrap_or_else(|| entity.clone()))

@@ -1,8 +1,6 @@
 //! A weak reference to a Python object that reports the object's death.
 
-use std::sync::atomic::{AtomicPtr, Ordering};
-
-use pyo3::ffi;
+use livescope_runtime::object;
 use pyo3::prelude::*;
 use pyo3::types::PyWeakrefReference;
 
@@ -25,12 +23,7 @@ impl PyWeakKey {
 impl WeakKey for PyWeakKey {
     #[inline]
     fn is_alive(&self) -> bool {
-        let reference = self.0.as_ptr().cast::<ffi::PyWeakReference>();
-        // SAFETY: we own a weak reference object. CPython sets its `wr_object` to `None` when the referent
-        // dies, atomically where there is no GIL. The pointer is only compared.
-        unsafe {
-            AtomicPtr::from_ptr(&raw mut (*reference).wr_object).load(Ordering::Acquire) != ffi::Py_None()
-        }
+        object::is_alive(&self.0)
     }
 }
 

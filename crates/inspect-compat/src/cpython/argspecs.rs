@@ -1,17 +1,15 @@
 //! `getfullargspec`, `getargspec` and `getcallargs`.
 
-use livescope_runtime::{intern, method_parts};
-use pyo3::exceptions::{PyException, PyTypeError, PyValueError};
+use livescope_runtime::object::derives_from;
+use livescope_runtime::{ArgName, class, function, intern, is_user_error, method_parts};
+use pyo3::exceptions::{PyTypeError, PyValueError};
 use pyo3::prelude::*;
 use pyo3::types::{IntoPyDict, PyDict, PyFunction, PyTuple, PyType};
 
 use super::builtin::{partial_arguments, partial_class, partial_parts};
-use super::chain::ChainGuard;
+use super::chain::CycleCheck;
 use super::decorator::{Unwrapped, inner_receiver};
-use super::function;
-use super::name::Name;
 use super::spec::{Spec, full_argspec_class};
-use super::stored::{class_name, derives_from};
 
 /// The `inspect.FullArgSpec` of the outermost decorator that declares one, else of the innermost target.
 pub fn full_argspec<'py>(callable: &Bound<'py, PyAny>) -> PyResult<Bound<'py, PyAny>> {
@@ -26,7 +24,7 @@ pub fn full_argspec<'py>(callable: &Bound<'py, PyAny>) -> PyResult<Bound<'py, Py
     };
     let annotations = match function::annotations(&function) {
         // They are evaluated on demand, and may name what only a type checker imports.
-        Err(error) if cfg!(Py_3_14) && error.is_instance_of::<PyException>(py) => {
+        Err(error) if cfg!(Py_3_14) && is_user_error(py, &error) => {
             let library = py.import("annotationlib")?;
             let format = [("format", library.getattr("Format")?.getattr("FORWARDREF")?)].into_py_dict(py)?;
             Some(library.call_method("get_annotations", (&function,), Some(&format))?.cast_into()?)
@@ -42,9 +40,9 @@ pub fn full_argspec<'py>(callable: &Bound<'py, PyAny>) -> PyResult<Bound<'py, Py
 /// `ValueError` if the four fields cannot say that.
 pub fn argspec<'py>(callable: &Bound<'py, PyAny>) -> PyResult<Bound<'py, PyTuple>> {
     let py = callable.py();
-    let (mut inner, mut partials, mut guard) = (callable.clone(), Vec::new(), ChainGuard::default());
+    let (mut inner, mut partials, mut cycles) = (callable.clone(), Vec::new(), CycleCheck::default());
     while derives_from(&inner, partial_class(py)?) {
-        guard.step(&inner)?;
+        cycles.step(&inner)?;
         let (function, args, keywords) = partial_parts(&inner)?;
         partials.push(partial_arguments(&args, &keywords, |value| value)?);
         inner = function;
@@ -74,7 +72,7 @@ pub fn call_args<'py>(
         None if chain.declared_spec()?.is_some() && !callable.hasattr("__self__")? => None,
         None => inner_receiver(&chain)?,
     };
-    let keywords = keywords.into_iter().flatten().map(|(name, value)| (Name(name), value)).collect();
+    let keywords = keywords.into_iter().flatten().map(|(name, value)| (ArgName(name), value)).collect();
     let filled =
         spec.positional()?.bind_leniently(receiver.into_iter().chain(args.iter().cloned()), keywords);
     let filled = filled.into_iter().map(|(name, value)| (name.0, value)).into_py_dict(callable.py())?;
@@ -101,7 +99,7 @@ fn spec_or_that_of_a_method<'py>(callable: &Bound<'py, PyAny>) -> PyResult<Spec<
     };
     let (mut spec, target) = (spec_of(&chain), &chain.target);
     if is_unsupported(&spec) && !target.is_callable() {
-        let found = class_name(&target.get_type());
+        let found = class::name(&target.get_type());
         return Err(PyTypeError::new_err(format!("an object of type '{found}' is not callable")));
     }
     let class = target.get_type().into_any();
@@ -120,7 +118,7 @@ fn described_by_code<'py>(target: &Bound<'py, PyAny>) -> PyResult<Option<Bound<'
     let py = target.py();
     let inner = method_parts(target)?.map_or_else(|| target.clone(), |(function, _)| function);
     let Ok(function) = inner.cast_into::<PyFunction>() else { return Ok(None) };
-    if function::may_have_attributes(&function) {
+    if function::attributes(&function).is_some() {
         let partial_method =
             if cfg!(Py_3_13) { intern!(py, "__partialmethod__") } else { intern!(py, "_partialmethod") };
         for name in [intern!(py, "__signature__"), intern!(py, "__text_signature__"), partial_method] {

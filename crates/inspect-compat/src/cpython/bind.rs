@@ -2,26 +2,22 @@
 
 use std::cell::LazyCell;
 
-use livescope_runtime::{enter, intern, method_parts};
+use livescope_runtime::{ArgName, class, enter, function, intern, method_parts};
 use pyo3::exceptions::PyTypeError;
-use pyo3::ffi;
 use pyo3::prelude::*;
 use pyo3::types::{IntoPyDict, PyDict, PyFunction, PyTuple, PyType};
 use smallvec::SmallVec;
 
 use super::builtin::partial_arguments;
-use super::chain::ChainGuard;
+use super::chain::CycleCheck;
 use super::decorator::{decorator_of, spec_of};
-use super::function::{self, Parameters};
 use super::layer::{Layer, LayerKind, peel, peel_call};
-use super::name::Name;
-use super::spec::Spec;
+use super::spec::{Spec, signature_of};
 use super::standard::bind_by_signature;
-use super::stored::{class_member, class_name};
 use crate::{Partial, Signature};
 
 type Object<'py> = Bound<'py, PyAny>;
-type Keyword<'py> = (Name<'py>, Object<'py>);
+type Keyword<'py> = (ArgName<'py>, Object<'py>);
 
 /// The parameters that `callable(*args, **keywords)` would see, or the `TypeError` that it would raise.
 ///
@@ -36,10 +32,10 @@ pub fn bind<'py>(
 ) -> PyResult<Bound<'py, PyDict>> {
     let mut named: SmallVec<[Keyword<'py>; 4]> = SmallVec::new();
     if let Some(keywords) = keywords {
-        keywords.iter().for_each(|(name, value)| named.push((Name(name), value)));
+        keywords.iter().for_each(|(name, value)| named.push((ArgName(name), value)));
     }
     match callable.cast::<PyFunction>() {
-        Ok(function) if !function::may_have_attributes(function) => bind_function(function, args, &named),
+        Ok(function) if function::attributes(function).is_none() => bind_function(function, args, &named),
         _ => Call { args: args.to_vec(), keywords: named.into_vec() }.bind(callable, true),
     }
 }
@@ -50,8 +46,8 @@ fn bind_function<'py>(
     args: &[Object<'py>],
     keywords: &[Keyword<'py>],
 ) -> PyResult<Bound<'py, PyDict>> {
-    let parameters = Parameters::of(function)?;
-    let signature = parameters.signature();
+    let code = function::code(function)?;
+    let signature = signature_of(&code);
     let defaults = function::defaults(function);
     let defaults = defaults.as_ref().map_or(&[][..], |defaults| defaults.as_slice());
     fill(function, &signature, args, keywords, defaults, || function::keyword_defaults(function))
@@ -61,7 +57,7 @@ fn bind_function<'py>(
 #[inline]
 fn fill<'py>(
     callable: &Object<'py>,
-    signature: &Signature<'_, Name<'py>>,
+    signature: &Signature<'_, ArgName<'py>>,
     args: &[Object<'py>],
     keywords: &[Keyword<'py>],
     defaults: &[Object<'py>],
@@ -77,7 +73,7 @@ fn fill<'py>(
         None => defaults.get((defaults.len() + index).checked_sub(signature.positional.len())?),
     };
     let keywords = keywords.iter().map(|(name, value)| (name, value));
-    let binding = signature.bind(args, keywords, default).map_err(|error| refusal(callable, &error))?;
+    let binding = signature.bind(args, keywords, default).map_err(|error| call_error(callable, &error))?;
     let filled = PyDict::new(py);
     for (name, value) in signature.named().zip(binding.values()) {
         filled.set_item(&name.0, value)?;
@@ -93,10 +89,10 @@ fn fill<'py>(
 }
 
 #[cold]
-fn refusal(callable: &Object<'_>, fault: &dyn std::fmt::Display) -> PyErr {
+fn call_error(callable: &Object<'_>, fault: &dyn std::fmt::Display) -> PyErr {
     let name = callable
         .getattr("__qualname__")
-        .map_or_else(|_| class_name(&callable.get_type()), |it| Name(it).to_string());
+        .map_or_else(|_| class::name(&callable.get_type()), |it| ArgName(it).to_string());
     PyTypeError::new_err(format!("{name}() {fault}"))
 }
 
@@ -112,9 +108,9 @@ impl<'py> Call<'py> {
     fn bind(mut self, callable: &Object<'py>, may_construct: bool) -> PyResult<Bound<'py, PyDict>> {
         let py = callable.py();
         enter()?;
-        let (mut current, mut guard) = (callable.clone(), ChainGuard::default());
+        let (mut current, mut cycles) = (callable.clone(), CycleCheck::default());
         loop {
-            guard.step(&current)?;
+            cycles.step(&current)?;
             // A method shows the decorator of its function, which comes after the receiver.
             if let Some((function, receiver)) = method_parts(&current)? {
                 self.args.insert(0, receiver);
@@ -131,19 +127,20 @@ impl<'py> Call<'py> {
             } else if !current.is_callable() {
                 return Err(PyTypeError::new_err(format!(
                     "'{}' object is not callable",
-                    class_name(&current.get_type())
+                    class::name(&current.get_type())
                 )));
             } else if let Some(layer) =
                 peel_call(&current)?.map_or_else(|| peel(&current), |layer| Ok(Some(layer)))?
             {
-                current = self.enter(layer)?;
+                current = self.pass_through(layer)?;
             } else {
                 return self.bind_builtin(&current);
             }
         }
     }
 
-    fn enter(&mut self, layer: Layer<'py>) -> PyResult<Object<'py>> {
+    /// Adds the arguments that the layer holds, and gives what lies under it.
+    fn pass_through(&mut self, layer: Layer<'py>) -> PyResult<Object<'py>> {
         match layer.kind {
             LayerKind::Instance { receiver: Some(receiver) } => self.args.insert(0, receiver),
             LayerKind::Partial { args, keywords } => {
@@ -197,25 +194,22 @@ impl<'py> Call<'py> {
     /// `type.__call__`: the metaclass's own `__call__`, or else `__new__` and then `__init__`.
     fn construct(self, class: &Bound<'py, PyType>) -> PyResult<Bound<'py, PyDict>> {
         let py = class.py();
-        let in_python = |method: &Object<'py>| {
+        let is_in_python = |method: &Object<'py>| {
             method.is_instance_of::<PyFunction>() || matches!(peel(method), Ok(Some(_)))
         };
-        if let Some(call) = class_member(&class.get_type(), intern!(py, "__call__")).filter(in_python) {
+        if let Some(call) = class::member(&class.get_type(), intern!(py, "__call__")).filter(is_in_python) {
             return self.bind_method(&call, class);
         }
         let (new, init) = (class.getattr(intern!(py, "__new__"))?, class.getattr(intern!(py, "__init__"))?);
-        let by_new = in_python(&new).then(|| self.bind_method(&new, class)).transpose()?;
+        let by_new = is_in_python(&new).then(|| self.bind_method(&new, class)).transpose()?;
         let object = py.get_type::<PyAny>();
-        // SAFETY: the class is live.
-        let is_abstract =
-            unsafe { ffi::PyType_HasFeature(class.as_type_ptr(), ffi::Py_TPFLAGS_IS_ABSTRACT) } != 0;
-        if is_abstract && new.is(object.getattr("__new__")?) {
+        if class::is_abstract(class) && new.is(object.getattr("__new__")?) {
             // This makes nothing: it raises the error that names the abstract methods.
             new.call1((class,))?;
         }
-        if in_python(&init) {
+        if is_in_python(&init) {
             let instance = object.call0()?;
-            return without(self.bind_method(&init, &instance)?, &instance);
+            return without_instance(self.bind_method(&init, &instance)?, &instance);
         }
         match by_new {
             Some(filled) => Ok(filled),
@@ -223,13 +217,13 @@ impl<'py> Call<'py> {
                 self.bind_builtin(class)
             }
             None if self.args.is_empty() && self.keywords.is_empty() => Ok(PyDict::new(py)),
-            None => Err(PyTypeError::new_err(format!("{}() takes no arguments", class_name(class)))),
+            None => Err(PyTypeError::new_err(format!("{}() takes no arguments", class::name(class)))),
         }
     }
 }
 
-/// Takes out the stand-in for an instance that does not exist yet, also where `*args` collected it.
-fn without<'py>(filled: Bound<'py, PyDict>, instance: &Object<'py>) -> PyResult<Bound<'py, PyDict>> {
+/// Takes out the dummy that was passed as `self` to `__init__`, also where `*args` collected it.
+fn without_instance<'py>(filled: Bound<'py, PyDict>, instance: &Object<'py>) -> PyResult<Bound<'py, PyDict>> {
     let kept = filled.iter().filter(|(_, value)| !value.is(instance)).map(|(name, value)| {
         match value.cast_exact::<PyTuple>() {
             Ok(args) if args.as_slice().first().is_some_and(|first| first.is(instance)) => {

@@ -1,26 +1,12 @@
 //! The built-in classes that wrap a callable.
 
-use livescope_runtime::{Once, intern};
-use pyo3::ffi;
+use livescope_runtime::object::derives_from;
+use livescope_runtime::{ArgName, Once, intern};
 use pyo3::prelude::*;
 use pyo3::types::{PyDict, PyTuple, PyType};
 
-use super::name::Name;
-use super::stored::{base_field, derives_from};
+use super::stored::base_field;
 use crate::Partial;
-
-fn static_class(py: Python<'_>, class: *mut ffi::PyTypeObject) -> Bound<'_, PyType> {
-    // SAFETY: every caller passes the address of one of CPython's static types.
-    unsafe { PyType::from_borrowed_type_ptr(py, class) }
-}
-
-pub(super) fn static_method_class(py: Python<'_>) -> Bound<'_, PyType> {
-    static_class(py, &raw mut ffi::PyStaticMethod_Type)
-}
-
-pub(super) fn class_method_class(py: Python<'_>) -> Bound<'_, PyType> {
-    static_class(py, &raw mut ffi::PyClassMethod_Type)
-}
 
 pub(super) fn partial_class(py: Python<'_>) -> PyResult<&Bound<'_, PyType>> {
     static CLASS: Once<Py<PyType>> = Once::new();
@@ -55,7 +41,7 @@ pub(super) fn partial_arguments<'py, V>(
     args: &Bound<'py, PyTuple>,
     keywords: &Bound<'py, PyDict>,
     wrap: impl Fn(Bound<'py, PyAny>) -> V,
-) -> PyResult<Partial<Name<'py>, V>> {
+) -> PyResult<Partial<ArgName<'py>, V>> {
     static PLACEHOLDER: Once<Py<PyAny>> = Once::new();
     let placeholder =
         cfg!(Py_3_14).then(|| PLACEHOLDER.import(args.py(), "_functools", "Placeholder")).transpose()?;
@@ -64,6 +50,6 @@ pub(super) fn partial_arguments<'py, V>(
             .iter()
             .map(|arg| placeholder.is_none_or(|hole| !arg.is(hole)).then(|| wrap(arg)))
             .collect(),
-        keywords: keywords.iter().map(|(name, value)| (Name(name), wrap(value))).collect(),
+        keywords: keywords.iter().map(|(name, value)| (ArgName(name), wrap(value))).collect(),
     })
 }

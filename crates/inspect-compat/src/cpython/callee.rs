@@ -1,15 +1,13 @@
 //! The plain function behind a callable.
 
-use livescope_runtime::intern;
+use livescope_runtime::{class, descriptor, function, intern};
 use pyo3::exceptions::PyTypeError;
 use pyo3::prelude::*;
 use pyo3::types::{PyFunction, PyString, PyType};
 
-use super::chain::ChainGuard;
-use super::function;
+use super::chain::CycleCheck;
 use super::held::held_arguments;
 use super::layer::{Layer, peel, peel_call};
-use super::stored::{class_member, class_name};
 
 /// The plain function behind a callable, and what is already bound to it.
 #[derive(Clone, Debug)]
@@ -31,7 +29,7 @@ impl<'py> Callee<'py> {
     #[inline]
     pub fn of(callable: &Bound<'py, PyAny>, unwrap: bool) -> PyResult<Self> {
         match callable.cast::<PyFunction>() {
-            Ok(function) if !unwrap || !function::may_have_attributes(function) => {
+            Ok(function) if !unwrap || function::attributes(function).is_none() => {
                 Ok(Self { function: function.clone(), arguments: Vec::new() })
             }
             _ => Self::through_layers(callable, unwrap),
@@ -40,15 +38,15 @@ impl<'py> Callee<'py> {
 
     fn through_layers(callable: &Bound<'py, PyAny>, unwrap: bool) -> PyResult<Self> {
         let mut path: Vec<(Bound<'py, PyAny>, Layer<'py>)> = Vec::new();
-        let mut guard = ChainGuard::default();
+        let mut cycles = CycleCheck::default();
         let mut first_dead_end = None;
         let mut current = callable.clone();
         let mut may_unwrap = unwrap;
         loop {
             let layer = if may_unwrap { peel(&current)? } else { peel_call(&current)? };
-            // Our decorator class forwards to the dead end that the walk has just left.
+            // After backing up, do not follow a wrapper into the same dead end again.
             if let Some(layer) = layer.filter(|layer| may_unwrap == unwrap || !layer.kind.is_wrapper()) {
-                guard.step(&current)?;
+                cycles.step(&current)?;
                 let outer = std::mem::replace(&mut current, layer.inner.clone());
                 path.push((outer, layer));
                 may_unwrap = unwrap;
@@ -61,7 +59,7 @@ impl<'py> Callee<'py> {
                 let Some(index) = wrapper else { return Err(not_a_function(dead_end)) };
                 current = path[index].0.clone();
                 path.truncate(index);
-                guard.turn_back();
+                cycles.turn_back();
                 may_unwrap = false;
             }
         }
@@ -71,12 +69,12 @@ impl<'py> Callee<'py> {
 fn not_a_function(object: &Bound<'_, PyAny>) -> PyErr {
     let py = object.py();
     let class = object.get_type();
-    let name = class_name(&class);
-    let call = class_member(&class, intern!(py, "__call__"));
+    let name = class::name(&class);
+    let call = class::member(&class, intern!(py, "__call__"));
     let found = match (object.cast::<PyType>(), call) {
-        (Ok(class), _) => format!("'{}' is a class; pass one of its methods", class_name(class)),
+        (Ok(class), _) => format!("'{}' is a class; pass one of its methods", class::name(class)),
         (_, None) => format!("an object of type '{name}' is not callable"),
-        (_, Some(call)) if call.get_type_ptr() == &raw mut pyo3::ffi::PyWrapperDescr_Type => {
+        (_, Some(call)) if descriptor::is_slot_wrapper(&call) => {
             format!("an object of type '{name}' is a builtin, with no Python code")
         }
         _ => {

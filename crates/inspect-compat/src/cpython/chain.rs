@@ -8,15 +8,16 @@ use pyo3::prelude::*;
 const MOST_LAYERS: usize = 10_000;
 
 /// Brent's cycle check: each object is compared with the one at the last power of two.
+/// It also refuses a chain that is too long.
 #[derive(Default)]
-pub(super) struct ChainGuard<'py> {
+pub(super) struct CycleCheck<'py> {
     steps: usize,
-    landmark: Option<Bound<'py, PyAny>>,
+    remembered: Option<Bound<'py, PyAny>>,
 }
 
-impl<'py> ChainGuard<'py> {
+impl<'py> CycleCheck<'py> {
     pub fn step(&mut self, object: &Bound<'py, PyAny>) -> PyResult<()> {
-        if self.landmark.as_ref().is_some_and(|landmark| landmark.is(object)) {
+        if self.remembered.as_ref().is_some_and(|remembered| remembered.is(object)) {
             return Err(PyValueError::new_err("the callable wraps itself: its wrappers form a cycle"));
         }
         self.steps += 1;
@@ -25,13 +26,13 @@ impl<'py> ChainGuard<'py> {
             return Err(Exception::LimitExceeded.new_err(object.py(), message));
         }
         if self.steps.is_power_of_two() {
-            self.landmark = Some(object.clone());
+            self.remembered = Some(object.clone());
         }
         Ok(())
     }
 
-    /// The walk has backed up, so it may rightly meet an object again.
+    /// The caller has backed up, so it may rightly meet an object again.
     pub fn turn_back(&mut self) {
-        self.landmark = None;
+        self.remembered = None;
     }
 }

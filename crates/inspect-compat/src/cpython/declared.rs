@@ -1,10 +1,10 @@
 //! Recognising declared decorators, ours and TensorFlow's, without running user code.
 
-use livescope_runtime::intern;
+use livescope_runtime::{class, intern};
 use pyo3::prelude::*;
 use pyo3::types::PyString;
 
-use super::stored::{class_member, own_attribute};
+use super::stored::own_attribute;
 
 /// A decorator object, and what it decorates.
 pub(super) struct Declared<'py> {
@@ -15,8 +15,8 @@ pub(super) struct Declared<'py> {
 /// Whether `object` is itself a decorator. TensorFlow's class is known by its shape, to spare the import.
 pub(super) fn is_decorator(object: &Bound<'_, PyAny>) -> bool {
     let (py, class) = (object.py(), object.get_type());
-    class_member(&class, intern!(py, "decorated_target")).is_some()
-        && class_member(&class, intern!(py, "decorator_argspec")).is_some()
+    class::member(&class, intern!(py, "decorated_target")).is_some()
+        && class::member(&class, intern!(py, "decorator_argspec")).is_some()
 }
 
 /// The decorator that `object` is, or that it carries as `_tf_decorator`.

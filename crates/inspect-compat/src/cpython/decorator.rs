@@ -2,16 +2,14 @@
 //!
 //! Unlike [`peel`](super::peel), this asks objects with a real `getattr`, as TensorFlow does.
 
-use livescope_runtime::{intern, method_parts};
+use livescope_runtime::{class, function, intern, method_parts};
 use pyo3::exceptions::{PyAssertionError, PyTypeError, PyValueError};
 use pyo3::prelude::*;
 use pyo3::types::{PyFunction, PyString};
 
-use super::chain::ChainGuard;
+use super::chain::CycleCheck;
 use super::declared::{is_decorator, stored_target};
-use super::function;
 use super::standard::{signature_of_spec, standard_signature};
-use super::stored::class_member;
 
 /// A callable taken apart into its declared decorators and what they decorate.
 #[derive(Clone, Debug)]
@@ -28,9 +26,9 @@ impl<'py> Unwrapped<'py> {
     #[inline]
     pub fn of(object: &Bound<'py, PyAny>) -> PyResult<Self> {
         let mut chain = Self { decorators: Vec::new(), target: object.clone() };
-        let mut guard = ChainGuard::default();
+        let mut cycles = CycleCheck::default();
         while let Some(decorator) = decorator_of(&chain.target)? {
-            guard.step(&decorator)?;
+            cycles.step(&decorator)?;
             // A subclass may inspect itself before it has called `__init__`.
             let target = decorator.getattr_opt(intern!(object.py(), "decorated_target"))?;
             chain.decorators.push(decorator);
@@ -188,12 +186,12 @@ pub fn forwarding_target<'py>(
     method: &Bound<'py, PyString>,
     forwarding: &Bound<'py, PyAny>,
 ) -> PyResult<Bound<'py, PyAny>> {
-    let mut guard = ChainGuard::default();
+    let mut cycles = CycleCheck::default();
     let mut current = decorator.clone();
     loop {
-        guard.step(&current)?;
+        cycles.step(&current)?;
         current = current.getattr(intern!(decorator.py(), "_decorated_target"))?;
-        if !class_member(&current.get_type(), method).is_some_and(|found| found.is(forwarding)) {
+        if !class::member(&current.get_type(), method).is_some_and(|found| found.is(forwarding)) {
             return Ok(current);
         }
     }

@@ -1,22 +1,22 @@
 //! Which parameters of the innermost function the outer layers have filled.
 
+use livescope_runtime::{ArgName, function};
 use pyo3::prelude::*;
 use pyo3::types::{PyFunction, PyList, PyString, PyTuple};
 
 use super::builtin::partial_arguments;
 use super::declared::declared_argspec;
-use super::function::Parameters;
 use super::layer::{Layer, LayerKind, peel_call};
-use super::name::Name;
+use super::spec::signature_of;
 use crate::Partial;
 
-/// An argument on its way in.
+/// An argument that an outer layer holds, such as a method's receiver or a partial's first value.
 struct Held<'py> {
     /// `None` for the class that an unbound class method has yet to receive.
     value: Option<Bound<'py, PyAny>>,
     is_receiver: bool,
     /// The parameter that took it in the outermost wrapper that names one.
-    known_as: Option<Name<'py>>,
+    known_as: Option<ArgName<'py>>,
 }
 
 /// `path` is each callable with its layer, outermost first.
@@ -24,7 +24,7 @@ pub(super) fn held_arguments<'py>(
     path: Vec<(Bound<'py, PyAny>, Layer<'py>)>,
     function: &Bound<'py, PyFunction>,
 ) -> PyResult<Vec<(Bound<'py, PyString>, Bound<'py, PyAny>)>> {
-    let mut held: Partial<Name<'py>, Held<'py>> = Partial::default();
+    let mut held: Partial<ArgName<'py>, Held<'py>> = Partial::default();
     let receiver = |value| Some(Held { value, is_receiver: true, known_as: None });
     for (outer, layer) in path {
         match layer.kind {
@@ -48,14 +48,17 @@ pub(super) fn held_arguments<'py>(
 }
 
 /// The positional parameters that a wrapper declares, or else has in its code.
-fn wrapper_parameters<'py>(wrapper: &Bound<'py, PyAny>, kind: &LayerKind<'py>) -> PyResult<Vec<Name<'py>>> {
+fn wrapper_parameters<'py>(
+    wrapper: &Bound<'py, PyAny>,
+    kind: &LayerKind<'py>,
+) -> PyResult<Vec<ArgName<'py>>> {
     if let LayerKind::Decorator { decorator } = kind
         && let Some(spec) = declared_argspec(decorator)?
         && let Some(args) = spec.cast::<PyTuple>().ok().and_then(|spec| spec.as_slice().first())
     {
         let names =
             args.cast::<PyList>().map(PyListMethods::to_tuple).or_else(|_| args.cast::<PyTuple>().cloned());
-        return Ok(names.into_iter().flatten().map(Name).collect());
+        return Ok(names.into_iter().flatten().map(ArgName).collect());
     }
     let (code, skipped) = match peel_call(wrapper)? {
         Some(Layer { inner, kind: LayerKind::Instance { receiver } }) => {
@@ -64,29 +67,30 @@ fn wrapper_parameters<'py>(wrapper: &Bound<'py, PyAny>, kind: &LayerKind<'py>) -
         _ => (wrapper.clone(), 0),
     };
     let Ok(function) = code.cast::<PyFunction>() else { return Ok(Vec::new()) };
-    Ok(Parameters::of(function)?.signature().positional.iter().skip(skipped).cloned().collect())
+    Ok(function::code(function)?.parameters().positional.iter().skip(skipped).cloned().collect())
 }
 
 /// A wrapper that takes `*args` is believed to pass them on in order. One that names its parameters may
 /// add, drop or reorder some, so there the names decide.
 fn assign<'py>(
-    held: Partial<Name<'py>, Held<'py>>,
+    held: Partial<ArgName<'py>, Held<'py>>,
     function: &Bound<'py, PyFunction>,
 ) -> PyResult<Vec<(Bound<'py, PyString>, Bound<'py, PyAny>)>> {
-    let parameters = Parameters::of(function)?;
-    let signature = parameters.signature();
+    let code = function::code(function)?;
+    let signature = signature_of(&code);
     let mut values: Vec<Option<Bound<'py, PyAny>>> = signature.named().map(|_| None).collect();
-    let mut in_step = true;
+    // False once a wrapper has moved or dropped an argument: later positions then say nothing.
+    let mut positions_agree = true;
     for (position, arg) in held.args.into_iter().enumerate() {
         let Some(arg) = arg else { continue };
-        let by_position = (in_step && position < signature.positional.len()).then_some(position);
+        let by_position = (positions_agree && position < signature.positional.len()).then_some(position);
         let index = match &arg.known_as {
             Some(name) => {
                 signature.named().position(|other| other == name).or(by_position.filter(|_| arg.is_receiver))
             }
             None => by_position,
         };
-        in_step &= index == Some(position);
+        positions_agree &= index == Some(position);
         if let Some(index) = index {
             values[index] = values[index].take().or(arg.value);
         }

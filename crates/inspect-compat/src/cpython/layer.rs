@@ -1,17 +1,15 @@
 //! Taking one layer off a callable.
 
-use livescope_runtime::{intern, method_parts};
-use pyo3::ffi;
+use livescope_runtime::descriptor::{class_method_class, is_slot_wrapper, static_method_class};
+use livescope_runtime::object::derives_from;
+use livescope_runtime::{class, function, intern, method_parts};
 use pyo3::prelude::*;
 use pyo3::types::{PyDict, PyFunction, PyTuple, PyType};
 
-use super::builtin::{
-    class_method_class, function_inside, partial_class, partial_parts, static_method_class,
-};
+use super::builtin::{function_inside, partial_class, partial_parts};
 use super::declared::{Declared, declared, is_decorator};
-use super::function;
 use super::registry::{Description, Registration};
-use super::stored::{class_member, derives_from, is_exactly, own_attribute};
+use super::stored::own_attribute;
 
 /// The outermost layer of a callable.
 #[derive(Clone, Debug)]
@@ -74,7 +72,7 @@ impl LayerKind<'_> {
 /// No user code runs, other than a registered `describe`. Layers may form a cycle.
 pub fn peel<'py>(callable: &Bound<'py, PyAny>) -> PyResult<Option<Layer<'py>>> {
     if let Ok(function) = callable.cast::<PyFunction>() {
-        return if function::may_have_attributes(function) { peel_wrapper(callable) } else { Ok(None) };
+        return if function::attributes(function).is_some() { peel_wrapper(callable) } else { Ok(None) };
     }
     if let Some(registration) = Registration::of(&callable.get_type()) {
         let Description { functions, settings } = registration.describe(callable)?;
@@ -135,8 +133,7 @@ fn peel_wrapper<'py>(callable: &Bound<'py, PyAny>) -> PyResult<Option<Layer<'py>
 
 /// The `__call__` of the object's class, unless that is native code.
 fn own_call<'py>(object: &Bound<'py, PyAny>) -> Option<Bound<'py, PyAny>> {
-    class_member(&object.get_type(), intern!(object.py(), "__call__"))
-        .filter(|call| !is_exactly(call, &raw mut ffi::PyWrapperDescr_Type))
+    class::member(&object.get_type(), intern!(object.py(), "__call__")).filter(|call| !is_slot_wrapper(call))
 }
 
 fn peel_instance<'py>(instance: &Bound<'py, PyAny>) -> PyResult<Option<Layer<'py>>> {
@@ -148,7 +145,7 @@ fn peel_instance<'py>(instance: &Bound<'py, PyAny>) -> PyResult<Option<Layer<'py
     if call.is_instance_of::<PyFunction>() {
         return layer(call, Some(instance.clone()));
     }
-    if class_member(&call.get_type(), intern!(py, "__get__")).is_none() {
+    if class::member(&call.get_type(), intern!(py, "__get__")).is_none() {
         return layer(call, None);
     }
     match peel_builtin(&call)? {

@@ -3,12 +3,10 @@
 use std::sync::Arc;
 
 use livescope_cache::cpython::WeakMap;
-use livescope_runtime::method_class;
+use livescope_runtime::{class, method_class};
 use pyo3::exceptions::PyTypeError;
 use pyo3::prelude::*;
 use pyo3::types::{PyFunction, PyTuple, PyType};
-
-use super::stored::class_name;
 
 /// For each class, its `describe` and whether it is followed.
 static REGISTRATIONS: WeakMap<Arc<(Py<PyAny>, bool)>> = WeakMap::new();
@@ -29,13 +27,13 @@ pub fn register_followed_wrapper(class: &Bound<'_, PyType>, describe: &Bound<'_,
 fn register(class: &Bound<'_, PyType>, describe: &Bound<'_, PyAny>, is_followed: bool) -> PyResult<()> {
     let py = class.py();
     if !describe.is_callable() {
-        let found = class_name(&describe.get_type());
+        let found = class::name(&describe.get_type());
         return Err(PyTypeError::new_err(format!("describe must be callable, not '{found}'")));
     }
     let reserved =
         [py.get_type::<PyAny>(), py.get_type::<PyType>(), py.get_type::<PyFunction>(), method_class(py)];
     if reserved.iter().any(|reserved| class.is(reserved)) {
-        return Err(PyTypeError::new_err(format!("'{}' is not a wrapper class", class_name(class))));
+        return Err(PyTypeError::new_err(format!("'{}' is not a wrapper class", class::name(class))));
     }
     REGISTRATIONS.replace(class, Arc::new((describe.clone().unbind(), is_followed)))
 }
@@ -60,7 +58,7 @@ pub struct Description<'py> {
 impl<'py> Registration<'py> {
     /// That of the class or of a base. The nearest wins.
     pub fn of(class: &Bound<'py, PyType>) -> Option<Self> {
-        let found = class.mro().iter().find_map(|base| REGISTRATIONS.get(&base))?;
+        let found = class::mro(class).iter().find_map(|base| REGISTRATIONS.get(&base))?;
         Some(Self { describe: found.0.bind(class.py()).clone(), is_followed: found.1 })
     }
 
@@ -68,7 +66,7 @@ impl<'py> Registration<'py> {
     pub fn describe(&self, wrapper: &Bound<'py, PyAny>) -> PyResult<Description<'py>> {
         let (function, settings): (Bound<'py, PyAny>, _) =
             self.describe.call1((wrapper,))?.extract().map_err(|_: PyErr| {
-                let name = class_name(&wrapper.get_type());
+                let name = class::name(&wrapper.get_type());
                 PyTypeError::new_err(format!(
                     "the function registered for '{name}' must return (function, settings)"
                 ))

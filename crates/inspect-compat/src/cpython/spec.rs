@@ -1,15 +1,12 @@
 //! The fields of an `inspect.FullArgSpec`, read from a function or from a declaration.
 
-use livescope_runtime::{Once, intern};
+use livescope_runtime::code::{Code, Parameters};
+use livescope_runtime::{ArgName, Once, class, function, intern};
 use pyo3::exceptions::PyTypeError;
-use pyo3::ffi;
 use pyo3::prelude::*;
 use pyo3::types::{PyDict, PyFunction, PyList, PyTuple, PyType};
 
-use super::function::{self, Parameters};
-use super::name::Name;
-use super::stored::class_name;
-use crate::ArgSpec;
+use crate::{ArgSpec, Signature};
 
 /// Python objects, because a declared spec is handed back as it was given.
 pub(super) struct Spec<'py> {
@@ -20,6 +17,13 @@ pub(super) struct Spec<'py> {
     pub kwonlyargs: Bound<'py, PyAny>,
     pub kwonlydefaults: Bound<'py, PyAny>,
     pub annotations: Bound<'py, PyAny>,
+}
+
+/// The parameters of a code object, in the form that binding takes.
+#[inline]
+pub(super) fn signature_of<'a, 'py>(code: &'a Code<'py>) -> Signature<'a, ArgName<'py>> {
+    let Parameters { positional, positional_only, keyword_only, varargs, varkw, .. } = code.parameters();
+    Signature { positional, positional_only, keyword_only, varargs, varkw }
 }
 
 pub(super) fn full_argspec_class(py: Python<'_>) -> PyResult<&Bound<'_, PyType>> {
@@ -37,7 +41,7 @@ impl<'py> Spec<'py> {
         }
         let field = |name| {
             spec.getattr_opt(name)?.ok_or_else(|| {
-                let found = class_name(&spec.get_type());
+                let found = class::name(&spec.get_type());
                 PyTypeError::new_err(format!(
                     "decorator_argspec must be a FullArgSpec or an ArgSpec, not '{found}'"
                 ))
@@ -63,9 +67,9 @@ impl<'py> Spec<'py> {
         let py = function.py();
         let or_none = |value: Option<Bound<'py, PyAny>>| value.unwrap_or_else(|| py.None().into_bound(py));
         let list =
-            |names: &[Name<'py>]| PyList::new(py, names.iter().map(|name| &name.0)).map(Bound::into_any);
-        let parameters = Parameters::of(function)?;
-        let signature = parameters.signature();
+            |names: &[ArgName<'py>]| PyList::new(py, names.iter().map(|name| &name.0)).map(Bound::into_any);
+        let code = function::code(function)?;
+        let signature = code.parameters();
 
         let defaults = function::defaults(function).map(|all| {
             match all.len().saturating_sub(signature.positional.len()) {
@@ -106,25 +110,21 @@ impl<'py> Spec<'py> {
         if !class.is_subclass_of::<PyTuple>()? {
             return Err(PyTypeError::new_err("inspect.FullArgSpec is not a named tuple"));
         }
-        // SAFETY: `tuple` has a `tp_new`, which takes a subclass and gives a new reference or sets an error.
-        unsafe {
-            let new = ffi::PyTuple_Type.tp_new.unwrap_unchecked();
-            Bound::from_owned_ptr_or_err(py, new(class.as_type_ptr(), fields.as_ptr(), std::ptr::null_mut()))
-        }
+        class::new_instance(class, &fields)
     }
 
-    pub fn positional(&self) -> PyResult<ArgSpec<Name<'py>, Bound<'py, PyAny>>> {
-        let optional = |name: &Bound<'py, PyAny>| (!name.is_none()).then(|| Name(name.clone()));
+    pub fn positional(&self) -> PyResult<ArgSpec<ArgName<'py>, Bound<'py, PyAny>>> {
+        let optional = |name: &Bound<'py, PyAny>| (!name.is_none()).then(|| ArgName(name.clone()));
         Ok(ArgSpec {
-            args: elements(&self.args, Name)?,
+            args: elements(&self.args, ArgName)?,
             varargs: optional(&self.varargs),
             keywords: optional(&self.varkw),
             defaults: elements(&self.defaults, |value| value)?,
         })
     }
 
-    pub fn keyword_only(&self) -> PyResult<Vec<Name<'py>>> {
-        elements(&self.kwonlyargs, Name)
+    pub fn keyword_only(&self) -> PyResult<Vec<ArgName<'py>>> {
+        elements(&self.kwonlyargs, ArgName)
     }
 
     /// A copy, empty if there are none.

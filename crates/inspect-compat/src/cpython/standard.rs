@@ -5,17 +5,17 @@ use pyo3::exceptions::PyNameError;
 use pyo3::prelude::*;
 use pyo3::types::{IntoPyDict, PyDict, PyList, PyString};
 
-use super::chain::ChainGuard;
+use super::chain::CycleCheck;
 use super::decorator::{decorator_of, spec_of};
 use super::spec::Spec;
 use crate::argspec::with_defaults;
 
 /// The callable's `inspect.Signature`: that of the outermost declared argument spec, else of the target.
 pub fn signature<'py>(callable: &Bound<'py, PyAny>) -> PyResult<Bound<'py, PyAny>> {
-    let (mut current, mut guard) = (callable.clone(), ChainGuard::default());
+    let (mut current, mut cycles) = (callable.clone(), CycleCheck::default());
     let mut receivers = 0;
     while let Some(decorator) = decorator_of(&current)? {
-        guard.step(&decorator)?;
+        cycles.step(&decorator)?;
         // A bound method shows the decorator of its function, so the walk passes its receiver by.
         receivers += usize::from(method_parts(&current)?.is_some());
         if let Some(spec) = spec_of(&decorator)? {

@@ -1,12 +1,10 @@
 //! Reading what an object stores, without running user code.
 
-pub(super) use livescope_namespace::cpython::class_member;
-use pyo3::exceptions::PyAttributeError;
-use pyo3::ffi;
+use livescope_runtime::descriptor::{is_native_getter, is_slot};
+use livescope_runtime::object::{generic_attribute, instance_dict};
+use livescope_runtime::{class, function, intern, without_python_calls};
 use pyo3::prelude::*;
-use pyo3::types::{PyDict, PyFunction, PyString, PyType};
-
-use super::function;
+use pyo3::types::{PyFunction, PyString, PyType};
 
 /// What the object itself holds under `name`, in a slot or its `__dict__`. A class holds nothing.
 pub(super) fn own_attribute<'py>(
@@ -20,27 +18,13 @@ pub(super) fn own_attribute<'py>(
         return Ok(None);
     }
     let py = object.py();
-    let is_slot = |member| {
-        is_exactly(member, &raw mut ffi::PyMemberDescr_Type)
-            || is_exactly(member, &raw mut ffi::PyGetSetDescr_Type)
-    };
-    let found = if class_member(&object.get_type(), name).as_ref().is_none_or(is_slot) {
-        // SAFETY: both are live, and the call gives a new reference or sets an error.
-        unsafe {
-            Bound::from_owned_ptr_or_err(py, ffi::PyObject_GenericGetAttr(object.as_ptr(), name.as_ptr()))
-        }
-        .map(Some)
-    } else {
-        // SAFETY: as above. The object is not a class, whose dictionary may be kept elsewhere.
-        unsafe {
-            Bound::from_owned_ptr_or_err(
-                py,
-                ffi::PyObject_GenericGetDict(object.as_ptr(), std::ptr::null_mut()),
-            )
-        }
-        .and_then(|dict| dict.cast_into::<PyDict>()?.get_item(name))
-    };
-    found.or_else(|error| if error.is_instance_of::<PyAttributeError>(py) { Ok(None) } else { Err(error) })
+    let read = || generic_attribute(object, name);
+    match class::member(&object.get_type(), name) {
+        None => read(),
+        Some(member) if is_slot(&member) => read(),
+        Some(member) if is_native_getter(&member) => without_python_calls(py, read).unwrap_or(Ok(None)),
+        Some(_) => instance_dict(object).map_or(Ok(None), |dict| dict.get_item(name)),
+    }
 }
 
 /// A field of the built-in class `base`, whatever a subclass defines under that name.
@@ -52,25 +36,5 @@ pub(super) fn base_field<'py>(
     if object.get_type().is(base) {
         return object.getattr(name);
     }
-    base.getattr(name)?.call_method1(livescope_runtime::intern!(object.py(), "__get__"), (object,))
-}
-
-#[inline]
-pub(super) fn is_exactly(object: &Bound<'_, PyAny>, class: *mut ffi::PyTypeObject) -> bool {
-    object.get_type_ptr() == class
-}
-
-/// `isinstance` that does not ask `__class__` or a metaclass.
-#[inline]
-pub(super) fn derives_from(object: &Bound<'_, PyAny>, class: &Bound<'_, PyType>) -> bool {
-    // SAFETY: both are live, and the call cannot fail.
-    unsafe { ffi::PyObject_TypeCheck(object.as_ptr(), class.as_type_ptr()) != 0 }
-}
-
-/// The class's name as CPython's own messages give it.
-pub(super) fn class_name(class: &Bound<'_, PyType>) -> String {
-    // SAFETY: the class is live, and the call gives a new reference or sets an error.
-    unsafe { Bound::from_owned_ptr_or_err(class.py(), ffi::PyType_GetName(class.as_type_ptr())) }
-        .and_then(|name| Ok(name.cast_into::<PyString>()?.to_string_lossy().into_owned()))
-        .unwrap_or_default()
+    base.getattr(name)?.call_method1(intern!(object.py(), "__get__"), (object,))
 }

@@ -2,16 +2,14 @@
 
 use livescope_namespace::Evaluate;
 use livescope_namespace::cpython::attribute;
-use livescope_runtime::intern;
+use livescope_runtime::{ArgName, function, intern};
 use livescope_syntax::{Kind, Symbol};
-use pyo3::ffi;
 use pyo3::prelude::*;
-use pyo3::types::{PyDict, PyFunction, PyString, PyTuple, PyType};
+use pyo3::types::{PyDict, PyFunction, PyString, PyType};
 
 use super::Analysis;
 use super::enclosing::{Enclosing, enclosing};
-use super::frame::Frame;
-use super::options::parameter_names;
+use super::variables::{cell, global};
 
 type Object<'py> = Bound<'py, PyAny>;
 
@@ -21,12 +19,14 @@ pub(super) fn annotated_class<'py>(
     parameter: Symbol,
 ) -> PyResult<Option<Object<'py>>> {
     let py = function.py();
-    let (is_stored, lazy) = (has_stored_annotations(function), lazy_annotations(function)?);
+    let is_stored = function::has_stored_annotations(function);
+    // From 3.14 on, annotations are the body of a function that has not run yet.
+    let lazy = function::annotate(function).and_then(|annotate| annotate.cast_into::<PyFunction>().ok());
     if !is_stored && lazy.is_none() {
         return Ok(None);
     }
     let as_written =
-        |scope| written_annotation(analysis, parameter).map_or(Ok(None), |text| named(scope, &text));
+        |scope| written_annotation(analysis, parameter).map_or(Ok(None), |text| value_of_name(scope, &text));
     let annotation = match &lazy {
         // `functools.wraps` has put another function's annotations here.
         _ if function.hasattr(intern!(py, "__wrapped__"))? => as_written(function)?,
@@ -35,7 +35,7 @@ pub(super) fn annotated_class<'py>(
             let annotations = function.getattr(intern!(py, "__annotations__"))?;
             match annotations.cast::<PyDict>()?.get_item(analysis.identifier(py, parameter))? {
                 Some(text) if text.is_exact_instance_of::<PyString>() => {
-                    named(function, &text.cast::<PyString>()?.to_string_lossy())?
+                    value_of_name(function, &text.cast::<PyString>()?.to_string_lossy())?
                 }
                 value => value,
             }
@@ -43,26 +43,10 @@ pub(super) fn annotated_class<'py>(
     };
     let Some(class) = annotation.filter(Bound::is_instance_of::<PyType>) else { return Ok(None) };
     // The annotation of `*args` is that of each item.
-    let (names, plain) = parameter_names(function)?;
-    let collects =
-        names.iter().skip(plain).any(|name| name.eq(analysis.identifier(py, parameter)).unwrap_or(true));
-    Ok((!collects).then_some(class))
-}
-
-#[inline]
-fn has_stored_annotations(function: &Bound<'_, PyFunction>) -> bool {
-    let fields = function.as_ptr().cast::<ffi::PyFunctionObject>();
-    // SAFETY: it is a live function. The field is only compared, and is read atomically.
-    let annotations = unsafe { std::sync::atomic::AtomicPtr::from_ptr(&raw mut (*fields).func_annotations) };
-    !annotations.load(std::sync::atomic::Ordering::Relaxed).is_null()
-}
-
-/// From 3.14 on, annotations are the body of a function that has not run yet.
-fn lazy_annotations<'py>(function: &Bound<'py, PyFunction>) -> PyResult<Option<Bound<'py, PyFunction>>> {
-    if !cfg!(Py_3_14) {
-        return Ok(None);
-    }
-    Ok(function.getattr(intern!(function.py(), "__annotate__"))?.cast_into().ok())
+    let code = function::code(function)?;
+    let (parameters, name) =
+        (code.parameters(), ArgName(analysis.identifier(py, parameter).clone().into_any()));
+    Ok((![parameters.varargs, parameters.varkw].contains(&Some(&name))).then_some(class))
 }
 
 fn written_annotation(analysis: &Analysis, parameter: Symbol) -> Option<String> {
@@ -78,7 +62,7 @@ fn written_annotation(analysis: &Analysis, parameter: Symbol) -> Option<String> 
 }
 
 /// The value of a dotted name, as code in `function` would find it.
-fn named<'py>(function: &Bound<'py, PyFunction>, text: &str) -> PyResult<Option<Object<'py>>> {
+fn value_of_name<'py>(function: &Bound<'py, PyFunction>, text: &str) -> PyResult<Option<Object<'py>>> {
     let py = function.py();
     // Under `from __future__ import annotations`, a quoted name keeps its quotes.
     let parts: Vec<_> = text.trim().trim_matches(['\'', '"']).split('.').collect();
@@ -97,22 +81,23 @@ fn variable<'py>(
     function: &Bound<'py, PyFunction>,
     name: &Bound<'py, PyString>,
 ) -> PyResult<Option<Object<'py>>> {
-    let (py, frame) = (function.py(), Frame::of(function));
-    let code = function.getattr(intern!(py, "__code__"))?;
-    let free = code.getattr(intern!(py, "co_freevars"))?.cast_into::<PyTuple>()?;
-    let cell = |name: &Bound<'py, PyString>| {
-        free.iter().position(|free| free.eq(name).unwrap_or(false)).map(|index| frame.cell(index).ok())
+    let (py, code) = (function.py(), function::code(function)?);
+    let free_variable = |name: &Bound<'py, PyString>| {
+        code.free_variables()
+            .iter()
+            .position(|free| free.eq(name).unwrap_or(false))
+            .map(|index| cell(function, index).ok())
     };
-    if let Some(Some(members)) = cell(intern!(py, "__classdict__"))
+    if let Some(Some(members)) = free_variable(intern!(py, "__classdict__"))
         && let Some(member) = members.cast::<PyDict>().map_or(Ok(None), |members| members.get_item(name))?
     {
         return Ok(Some(member));
     }
-    if let Some(value) = cell(name) {
+    if let Some(value) = free_variable(name) {
         return Ok(value);
     }
-    Ok(match enclosing(&code, &frame, name)? {
-        Enclosing::Unbound => frame.global(name, Evaluate::None)?.value.ok(),
+    Ok(match enclosing(function, name)? {
+        Enclosing::Unbound => global(function, name, Evaluate::None)?.value.ok(),
         Enclosing::Member(class) => Some(class),
         Enclosing::Lost => None,
     })

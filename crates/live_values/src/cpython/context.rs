@@ -5,12 +5,13 @@ use livescope_anno::Annotations;
 use livescope_namespace::cpython::{attribute, instance_attribute_of_class, item};
 use livescope_namespace::{Evaluate, Lookup};
 use livescope_qual_names::Name;
+use livescope_runtime::descriptor::is_descriptor;
 use livescope_syntax::{Constant, Symbol};
 use pyo3::exceptions::{PyAttributeError, PyNameError, PyTypeError};
 use pyo3::prelude::*;
 use pyo3::types::{PyDict, PyString, PyType};
 
-use super::environment::{is_class, is_descriptor};
+use super::environment::is_class;
 use super::import;
 use crate::{Environment, Found, Kind, Outcome, Reason};
 
@@ -21,7 +22,7 @@ type Object<'py> = Bound<'py, PyAny>;
 /// It runs whatever `getattr` runs, and a missing attribute is an `AttributeError`.
 #[non_exhaustive]
 pub struct Context<'a, 'py> {
-    reads: &'a Reads,
+    pub(super) reads: &'a Reads,
     /// The values of names from outside.
     pub namespace: Object<'py>,
     /// Values that replace those of the namespace.

@@ -1,22 +1,28 @@
-//! The scopes around a function, which the text of an annotation may mean though they have long ended.
+//! What the text of an annotation means in the scopes around its function, which have long ended.
+//!
+//! ```python
+//! def make(Config):
+//!     def run(config: "Config"): ...   # not the global `Config`, and its value is gone
+//! ```
 
 use std::collections::HashSet;
 
 use livescope_inspect_compat::cpython::Callee;
 use livescope_namespace::Evaluate;
 use livescope_namespace::cpython::attribute;
-use livescope_runtime::intern;
+use livescope_runtime::code::Code;
+use livescope_runtime::{class, function, unless_raised};
 use pyo3::ffi;
 use pyo3::prelude::*;
-use pyo3::types::{PyCode, PyMappingProxy, PyString, PyTuple, PyType};
+use pyo3::types::{PyFunction, PyString, PyType};
 
-use super::frame::{Frame, caught};
+use super::variables::global;
 
 type Object<'py> = Bound<'py, PyAny>;
 
 /// What a name in a function's header means to the scopes around it.
 pub(super) enum Enclosing<'py> {
-    /// None that can be found binds it.
+    /// No scope that can still be found binds it.
     Unbound,
     /// A member of the function's class.
     Member(Object<'py>),
@@ -24,62 +30,56 @@ pub(super) enum Enclosing<'py> {
     Lost,
 }
 
-/// Follows the qualified name of `code` from the globals.
+/// Follows the qualified name of the function from the globals.
 pub(super) fn enclosing<'py>(
-    code: &Object<'py>,
-    frame: &Frame<'py>,
+    function: &Bound<'py, PyFunction>,
     name: &Bound<'py, PyString>,
 ) -> PyResult<Enclosing<'py>> {
-    let py = code.py();
-    let qualified = code.getattr(intern!(py, "co_qualname"))?.to_string();
+    let (py, code) = (function.py(), function::code(function)?);
+    let qualified = code.qualified_name().to_string();
     let (path, is_in_function) = match (qualified.split_once(".<locals>"), qualified.rsplit_once('.')) {
         (Some((function, _)), _) => (function, true),
         (_, Some((class, _))) => (class, false),
         _ => return Ok(Enclosing::Unbound),
     };
     let mut parts = path.split('.').map(|part| PyString::new(py, part));
-    let mut outer = frame.global(&parts.next().expect("split gives a part"), Evaluate::None)?.value.ok();
+    let mut outer = global(function, &parts.next().expect("split gives a part"), Evaluate::None)?.value.ok();
     for part in parts {
         outer =
             outer.map(|base| attribute(&base, &part, Evaluate::None)).transpose()?.and_then(|it| it.found());
     }
     let Some(outer) = outer else { return Ok(Enclosing::Unbound) };
     if is_in_function {
-        let Ok(callee) = caught(py, Callee::of(&outer, true))? else { return Ok(Enclosing::Unbound) };
-        let is_lost = is_bound_around(callee.function.getattr(intern!(py, "__code__"))?, code, name)?;
+        let Some(callee) = unless_raised(py, Callee::of(&outer, true))? else {
+            return Ok(Enclosing::Unbound);
+        };
+        let is_lost = is_bound_around(function::code(&callee.function)?, &code, name);
         return Ok(if is_lost { Enclosing::Lost } else { Enclosing::Unbound });
     }
-    let members = attribute(&outer, intern!(py, "__dict__"), Evaluate::None)?.found();
-    let Some(members) =
-        members.filter(|it| outer.is_instance_of::<PyType>() && it.is_exact_instance_of::<PyMappingProxy>())
-    else {
-        return Ok(Enclosing::Unbound);
-    };
     // In `def date(self, day: date)`, the method is bound only after its header has run.
-    let member = members.get_item(name).ok().filter(Bound::is_instance_of::<PyType>);
+    let member = outer
+        .cast()
+        .ok()
+        .and_then(|class| class::own_member(class, name))
+        .filter(Bound::is_instance_of::<PyType>);
     Ok(member.map_or(Enclosing::Unbound, Enclosing::Member))
 }
 
 /// Whether a function on the way from `outermost` to `inner` has a variable called `name`.
-fn is_bound_around<'py>(
-    outermost: Object<'py>,
-    inner: &Object<'py>,
-    name: &Bound<'py, PyString>,
-) -> PyResult<bool> {
-    let py = name.py();
+fn is_bound_around<'py>(outermost: Code<'py>, inner: &Code<'py>, name: &Bound<'py, PyString>) -> bool {
+    let is_among = |names: &[Object<'py>]| names.iter().any(|other| other.eq(name).unwrap_or(false));
     let (mut pending, mut seen) = (vec![(outermost, false)], HashSet::new());
     while let Some((code, is_bound)) = pending.pop() {
-        let has = |table| code.getattr(table)?.contains(name);
-        let is_bound = is_bound || has(intern!(py, "co_varnames"))? || has(intern!(py, "co_cellvars"))?;
-        for child in code.getattr(intern!(py, "co_consts"))?.cast_into::<PyTuple>()? {
-            if child.is(inner) {
-                let is_class =
-                    code.getattr(intern!(py, "co_flags"))?.extract::<i32>()? & ffi::CO_OPTIMIZED == 0;
-                return Ok(is_bound || is_class && has(intern!(py, "co_names"))?);
-            } else if child.is_exact_instance_of::<PyCode>() && seen.insert(child.as_ptr()) {
+        let variables = code.variables();
+        let is_bound = is_bound || is_among(&variables[..variables.len() - code.free_variables().len()]);
+        for child in code.children() {
+            if child.object().is(inner.object()) {
+                let is_class = code.flags() & ffi::CO_OPTIMIZED == 0;
+                return is_bound || is_class && is_among(code.names());
+            } else if seen.insert(child.object().as_ptr()) {
                 pending.push((child, is_bound));
             }
         }
     }
-    Ok(false)
+    false
 }

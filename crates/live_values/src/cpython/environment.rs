@@ -5,13 +5,15 @@ use livescope_inspect_compat::cpython::Callee;
 use livescope_namespace::Evaluate;
 use livescope_namespace::cpython::{attribute, instance_attribute_of_class, is_lazy_import, item};
 use livescope_qual_names::Name;
+use livescope_runtime::descriptor::is_descriptor;
+use livescope_runtime::function;
 use livescope_syntax::{Constant, Symbol};
 use pyo3::prelude::*;
 use pyo3::types::{PyDict, PyFunction, PySuper, PyType};
 
 use super::annotations::annotated_class;
-use super::frame::Frame;
-use super::options::Given;
+use super::options::KnownValues;
+use super::variables::{cell, global};
 use super::{Analysis, Options, import};
 use crate::{Environment, Found, Kind, Outcome, Reason};
 
@@ -21,8 +23,7 @@ type Object<'py> = Bound<'py, PyAny>;
 pub(super) struct FunctionEnvironment<'a, 'py> {
     function: &'a Bound<'py, PyFunction>,
     analysis: &'a Analysis,
-    frame: Frame<'py>,
-    given: Given<'py>,
+    given: KnownValues<'py>,
     evaluate: Evaluate,
 }
 
@@ -30,8 +31,8 @@ impl<'a, 'py> FunctionEnvironment<'a, 'py> {
     /// `analysis` is that of the callee's function. Options that do not fit it are a `TypeError`.
     #[inline]
     pub fn new(callee: &'a Callee<'py>, analysis: &'a Analysis, options: &Options<'py>) -> PyResult<Self> {
-        let (function, given) = (&callee.function, Given::new(callee, options)?);
-        Ok(Self { function, analysis, frame: Frame::of(function), given, evaluate: options.evaluate })
+        let (function, given) = (&callee.function, KnownValues::new(callee, options)?);
+        Ok(Self { function, analysis, given, evaluate: options.evaluate })
     }
 
     fn given(&self, table: &Option<Bound<'py, PyDict>>, name: Symbol) -> PyResult<Option<Object<'py>>> {
@@ -56,11 +57,13 @@ impl<'py> Environment for FunctionEnvironment<'_, 'py> {
         }
         match self.analysis.cell_index(variable.name) {
             Some(index) if variable.origin == Origin::Outer => {
-                Ok(Outcome::new(Kind::Closure, self.frame.cell(index)))
+                Ok(Outcome::new(Kind::Closure, cell(self.function, index)))
             }
-            _ => {
-                self.frame.global(self.analysis.identifier(self.function.py(), variable.name), self.evaluate)
-            }
+            _ => global(
+                self.function,
+                self.analysis.identifier(self.function.py(), variable.name),
+                self.evaluate,
+            ),
         }
     }
 
@@ -97,7 +100,12 @@ impl<'py> Environment for FunctionEnvironment<'_, 'py> {
     }
 
     fn import(&mut self, statement: &Import) -> PyResult<Found<Object<'py>>> {
-        import(statement, self.analysis.reads().symbols(), self.frame.globals.cast()?, self.evaluate)
+        import(
+            statement,
+            self.analysis.reads().symbols(),
+            function::globals(self.function).cast()?,
+            self.evaluate,
+        )
     }
 
     fn is_class(&self, value: &Object<'py>) -> bool {
@@ -120,10 +128,4 @@ pub(super) fn is_class(value: &Object<'_>) -> bool {
         !class.is_subclass_of::<PyType>().unwrap_or(true)
             && !class.is_subclass_of::<PySuper>().unwrap_or(true)
     })
-}
-
-/// Whether `value`, as a member of a class, may look different through an instance.
-pub fn is_descriptor(value: &Object<'_>) -> bool {
-    // SAFETY: the value is live, and so is its class.
-    unsafe { (*value.get_type_ptr()).tp_descr_get.is_some() }
 }

@@ -3,13 +3,12 @@
 use livescope_activity::Import;
 use livescope_namespace::Evaluate;
 use livescope_namespace::cpython::attribute;
-use livescope_runtime::intern;
+use livescope_runtime::module::loaded;
+use livescope_runtime::{intern, unless_raised};
 use livescope_syntax::Symbols;
-use pyo3::ffi;
 use pyo3::prelude::*;
 use pyo3::types::{PyDict, PyString, PyTuple};
 
-use super::frame::caught;
 use crate::{Found, Reason};
 
 type Object<'py> = Bound<'py, PyAny>;
@@ -23,20 +22,18 @@ pub fn import<'py>(
 ) -> PyResult<Found<Object<'py>>> {
     let py = globals.py();
     let member = statement.member.map(|member| &symbols[member]);
-    if evaluate == Evaluate::All
-        && let Err(reason) = caught(py, carry_out(statement, member, globals))?
-    {
-        return Ok(Err(reason));
+    if evaluate == Evaluate::All && unless_raised(py, run_import(statement, member, globals))?.is_none() {
+        return Ok(Err(Reason::Raised));
     }
     let Some(name) = absolute_name(statement, globals)? else { return Ok(Err(Reason::RunsCode)) };
-    let Some(module) = loaded(py, &name)? else { return Ok(Err(Reason::RunsCode)) };
+    let Some(module) = loaded(py, &name) else { return Ok(Err(Reason::RunsCode)) };
     if let Some(member) = member {
         return import_from(&module, &name, member, evaluate);
     }
     // `import a.b as c` takes `b` from `a`, as `from a import b` does.
     let mut ends = name.match_indices('.').map(|(dot, _)| dot).chain([name.len()]);
     let mut start = ends.next().unwrap_or_default();
-    let mut found = loaded(py, &name[..start])?.ok_or(Reason::RunsCode);
+    let mut found = loaded(py, &name[..start]).ok_or(Reason::RunsCode);
     for end in ends.filter(|_| !statement.binds_top_package) {
         let Ok(package) = &found else { break };
         found = import_from(package, &name[..start], &name[start + 1..end], evaluate)?;
@@ -65,7 +62,7 @@ pub fn absolute_name(statement: &Import, globals: &Bound<'_, PyDict>) -> PyResul
     }))
 }
 
-fn carry_out<'py>(
+fn run_import<'py>(
     statement: &Import,
     member: Option<&str>,
     globals: &Bound<'py, PyDict>,
@@ -73,12 +70,6 @@ fn carry_out<'py>(
     let py = globals.py();
     let arguments = (&statement.module, globals, py.None(), PyTuple::new(py, member)?, statement.level);
     py.import(intern!(py, "builtins"))?.call_method1(intern!(py, "__import__"), arguments)
-}
-
-fn loaded<'py>(py: Python<'py>, name: &str) -> PyResult<Option<Object<'py>>> {
-    // SAFETY: the thread is attached, and the interpreter owns its table of modules.
-    let modules = unsafe { Bound::from_borrowed_ptr(py, ffi::PyImport_GetModuleDict()) };
-    Ok(modules.cast::<PyDict>()?.get_item(name)?.filter(|module| !module.is_none()))
 }
 
 fn import_from<'py>(
@@ -94,7 +85,7 @@ fn import_from<'py>(
     }
     let is_package = attribute(module, intern!(py, "__path__"), Evaluate::None)?.found().is_some();
     let may_load = is_package && evaluate != Evaluate::All;
-    Ok(loaded(py, &format!("{name}.{member}"))?.ok_or(if may_load {
+    Ok(loaded(py, &format!("{name}.{member}")).ok_or(if may_load {
         Reason::RunsCode
     } else {
         Reason::NoAttribute

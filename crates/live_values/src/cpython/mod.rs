@@ -5,20 +5,21 @@ mod annotations;
 mod context;
 mod enclosing;
 mod environment;
-mod frame;
 mod imports;
 mod options;
 mod private_class;
 mod reference;
 mod resolution;
+mod tree_values;
+mod variables;
 
 pub use analysis::Analysis;
 pub use context::Context;
 use environment::FunctionEnvironment;
 #[doc(hidden)]
-pub use environment::is_descriptor;
-#[doc(hidden)]
 pub use imports::{absolute_name, import};
 pub use options::Options;
 pub use reference::{Reference, fully_qualified_name};
 pub use resolution::{Resolution, resolve};
+#[doc(hidden)]
+pub use tree_values::{NodeValues, resolve_tree};

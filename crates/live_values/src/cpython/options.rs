@@ -2,11 +2,10 @@
 
 use livescope_inspect_compat::cpython::Callee;
 use livescope_namespace::Evaluate;
-use livescope_runtime::intern;
+use livescope_runtime::function;
 use pyo3::exceptions::PyTypeError;
-use pyo3::ffi;
 use pyo3::prelude::*;
-use pyo3::types::{PyDict, PyFunction, PyMapping, PyString, PyTuple, PyType};
+use pyo3::types::{PyDict, PyFunction, PyMapping, PyString, PyType};
 
 /// What the caller may tell [`resolve`](super::resolve). Start from `Options::default()`.
 #[derive(Clone, Debug)]
@@ -31,13 +30,13 @@ impl Default for Options<'_> {
 }
 
 /// The options' tables, checked against the function and joined with what is already bound to it.
-pub(super) struct Given<'py> {
+pub(super) struct KnownValues<'py> {
     pub values: Option<Bound<'py, PyDict>>,
     pub classes: Option<Bound<'py, PyDict>>,
     pub literals: Option<Bound<'py, PyDict>>,
 }
 
-impl<'py> Given<'py> {
+impl<'py> KnownValues<'py> {
     #[inline]
     pub fn new(callee: &Callee<'py>, options: &Options<'py>) -> PyResult<Self> {
         let function = &callee.function;
@@ -70,20 +69,14 @@ fn by_parameter<'py>(
     option: &str,
     table: &Bound<'py, PyMapping>,
 ) -> PyResult<Bound<'py, PyDict>> {
-    let parameters: Vec<String> = parameter_names(function)?.0.extract()?;
+    let code = function::code(function)?;
+    let parameters = code.parameters();
     by_name(option, table, |name| {
-        let is_mangled = |parameter: &&String| {
-            name.starts_with("__") && parameter.starts_with('_') && parameter.ends_with(&name)
-        };
-        let found = parameters
-            .iter()
-            .find(|parameter| **parameter == name)
-            .or_else(|| parameters.iter().find(is_mangled));
-        found.cloned().ok_or_else(|| {
+        parameters.find(&name).map(ToString::to_string).ok_or_else(|| {
             let function = function.getattr("__qualname__").map(|name| name.to_string()).unwrap_or_default();
             PyTypeError::new_err(format!(
                 "{option} has {name:?}, which is not a parameter of {function}({})",
-                parameters.join(", ")
+                parameters.all.iter().map(ToString::to_string).collect::<Vec<_>>().join(", ")
             ))
         })
     })
@@ -106,17 +99,4 @@ fn by_name<'py>(
         copy.set_item(rename(name.to_string_lossy().into_owned())?, value)?;
     }
     Ok(copy)
-}
-
-/// Every parameter, and how many come before `*args` and `**kwargs`.
-pub(super) fn parameter_names<'py>(
-    function: &Bound<'py, PyFunction>,
-) -> PyResult<(Bound<'py, PyTuple>, usize)> {
-    let py = function.py();
-    let code = function.getattr(intern!(py, "__code__"))?;
-    let number = |name| code.getattr(name)?.extract::<usize>();
-    let plain = number(intern!(py, "co_argcount"))? + number(intern!(py, "co_kwonlyargcount"))?;
-    let collecting = number(intern!(py, "co_flags"))? & (ffi::CO_VARARGS | ffi::CO_VARKEYWORDS) as usize;
-    let variables = code.getattr(intern!(py, "co_varnames"))?.cast_into::<PyTuple>()?;
-    Ok((variables.get_slice(0, plain + collecting.count_ones() as usize), plain))
 }

@@ -1,14 +1,14 @@
 //! Subscripts that run no user code.
 
-use std::ptr::null_mut;
-
-use pyo3::ffi;
+use livescope_runtime::class::{self, Slot};
+use livescope_runtime::{dict, object};
 use pyo3::prelude::*;
 use pyo3::sync::critical_section::with_critical_section;
-use pyo3::types::{PyDict, PyFrozenSet, PyInt, PyList, PySlice, PyString, PyTuple};
+use pyo3::types::{
+    PyBytes, PyComplex, PyDict, PyFloat, PyFrozenSet, PyInt, PyList, PyRange, PySlice, PyString, PyTuple,
+    PyType,
+};
 
-use super::class::slot;
-use super::dict_keys::{candidates, has_only_string_keys};
 use crate::Lookup;
 
 /// Keys nested deeper match by identity, which bounds the recursion.
@@ -23,9 +23,8 @@ pub fn item<'py>(
     key: &Bound<'py, PyAny>,
 ) -> PyResult<Lookup<Bound<'py, PyAny>, PyErr>> {
     if let Ok(dict) = container.cast_exact::<PyDict>() {
-        // SAFETY: the section locks the dictionary.
-        return with_critical_section(dict, || unsafe {
-            if key.is_exact_instance_of::<PyString>() && has_only_string_keys(dict) {
+        return with_critical_section(dict, || {
+            if key.is_exact_instance_of::<PyString>() && dict::has_only_string_keys(dict) {
                 dict.get_item(key).map(Lookup::from)
             } else {
                 search(dict, key)
@@ -38,26 +37,13 @@ pub fn item<'py>(
         // An `int` is never asked for its `__index__`, so the only error is one of range.
         return Ok(container.get_item(key).ok().into());
     }
-    // SAFETY: the key is live, and the call cannot fail.
-    let may_index = unsafe { ffi::PyIndex_Check(key.as_ptr()) } != 0 || key.is_instance_of::<PySlice>();
+    let may_index = object::is_index(key) || key.is_instance_of::<PySlice>();
     Ok(if is_sequence && !may_index { Lookup::Missing } else { Lookup::RunsCode })
 }
 
 /// CPython's own look-up would call the `__eq__` of any stored key whose hash collides.
-///
-/// # Safety
-/// The caller has the dictionary locked.
-unsafe fn search<'py>(dict: &Bound<'py, PyDict>, key: &Bound<'py, PyAny>) -> super::Answer<'py> {
+fn search<'py>(dict: &Bound<'py, PyDict>, key: &Bound<'py, PyAny>) -> super::Answer<'py> {
     let key_is_plain = compares_natively(key, DEEPEST_KEY);
-    let next = |position: &mut ffi::Py_ssize_t| {
-        let (py, mut stored, mut value) = (dict.py(), null_mut(), null_mut());
-        // SAFETY: the dictionary is live and locked, and the call checks the position against its size.
-        // It gives borrowed references.
-        unsafe {
-            (ffi::PyDict_Next(dict.as_ptr(), position, &mut stored, &mut value) != 0)
-                .then(|| (Bound::from_borrowed_ptr(py, stored), Bound::from_borrowed_ptr(py, value)))
-        }
-    };
     // `None` where only a user's `__eq__` could tell. Comparing bytes with a string is an error under `-bb`.
     let matches = |stored: &Bound<'py, PyAny>| match stored.is(key) {
         true => Some(true),
@@ -67,17 +53,14 @@ unsafe fn search<'py>(dict: &Bound<'py, PyDict>, key: &Bound<'py, PyAny>) -> sup
     };
 
     let is_scalar = key.is_exact_instance_of::<PyInt>() || key.is_exact_instance_of::<PyString>();
-    // SAFETY: the caller has the lock, and hashing a scalar runs no code that could release it.
-    let positions = unsafe {
-        if is_scalar && !has_only_string_keys(dict) { candidates(dict, key.hash()?) } else { Vec::new() }
-    };
-    let mut entries = positions.iter().filter_map(|&position| next(&mut { position }));
+    let positions = if is_scalar { dict::positions_for_hash(dict, key.hash()?) } else { Vec::new() };
+    let mut entries = positions.into_iter().filter_map(|mut position| dict::next_entry(dict, &mut position));
     if let Some((_, value)) = entries.find(|(stored, _)| matches(stored) == Some(true)) {
         return Ok(Lookup::Found(value));
     }
 
-    let (mut position, mut is_certain) = (0, true);
-    while let Some((stored, value)) = next(&mut position) {
+    let mut is_certain = true;
+    for (stored, value) in dict::entries(dict) {
         match matches(&stored) {
             Some(true) => return Ok(Lookup::Found(value)),
             answer => is_certain &= answer.is_some(),
@@ -88,28 +71,27 @@ unsafe fn search<'py>(dict: &Bound<'py, PyDict>, key: &Bound<'py, PyAny>) -> sup
 
 /// Whether the value compares and hashes as a built-in one does, all the way down.
 fn compares_natively(value: &Bound<'_, PyAny>, depth: usize) -> bool {
-    let compare = slot!(value.get_type_ptr(), tp_richcompare);
-    let hash = slot!(value.get_type_ptr(), tp_hash);
-    let is_that_of = |class: *const ffi::PyTypeObject| {
-        (compare, hash) == (slot!(class, tp_richcompare), slot!(class, tp_hash))
-    };
+    let py = value.py();
+    let slots = |class: Bound<'_, PyType>| [Slot::Compare, Slot::Hash].map(|slot| class::slot(&class, slot));
+    let own = slots(value.get_type());
+    let is_that_of = |class| slots(class) == own;
     let part_is_plain = |part: &Bound<'_, PyAny>| depth > 0 && compares_natively(part, depth - 1);
     if let Ok(tuple) = value.cast::<PyTuple>() {
-        return is_that_of(&raw const ffi::PyTuple_Type) && tuple.as_slice().iter().all(part_is_plain);
+        return is_that_of(py.get_type::<PyTuple>()) && tuple.as_slice().iter().all(part_is_plain);
     }
     if let Ok(set) = value.cast_exact::<PyFrozenSet>() {
         return set.iter().all(|part| part_is_plain(&part));
     }
     // What is equal only to itself may hash as it likes, as enum members do.
     value.is_none()
-        || compare == slot!(&raw const ffi::PyBaseObject_Type, tp_richcompare)
+        || own[0] == class::slot(&py.get_type::<PyAny>(), Slot::Compare)
         || [
-            &raw const ffi::PyLong_Type,
-            &raw const ffi::PyUnicode_Type,
-            &raw const ffi::PyFloat_Type,
-            &raw const ffi::PyBytes_Type,
-            &raw const ffi::PyComplex_Type,
-            &raw const ffi::PyRange_Type,
+            py.get_type::<PyInt>(),
+            py.get_type::<PyString>(),
+            py.get_type::<PyFloat>(),
+            py.get_type::<PyBytes>(),
+            py.get_type::<PyComplex>(),
+            py.get_type::<PyRange>(),
         ]
         .into_iter()
         .any(is_that_of)

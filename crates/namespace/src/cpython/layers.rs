@@ -2,6 +2,7 @@
 
 use std::cell::Cell;
 
+use livescope_runtime::descriptor::is_slot;
 use livescope_runtime::intern;
 use pyo3::exceptions::{PyAttributeError, PyRecursionError, PyValueError};
 use pyo3::prelude::*;
@@ -96,10 +97,6 @@ impl<'py> Layer<Bound<'py, PyString>> for Attributes<'py> {
             value => Ok(value?),
         }
     }
-}
-
-fn is_slot(member: &Object<'_>) -> bool {
-    member.get_type_ptr() == &raw mut pyo3::ffi::PyMemberDescr_Type
 }
 
 /// The globals of the module with this name, which is imported, over the builtins.

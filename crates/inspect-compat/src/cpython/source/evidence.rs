@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use livescope_runtime::intern;
+use livescope_runtime::{class, intern};
 use pyo3::exceptions::{PyException, PyMemoryError, PyRecursionError};
 use pyo3::prelude::*;
 
@@ -12,7 +12,6 @@ use super::origin::Origin;
 use super::same_code::{is_extension, is_same};
 use super::spot_check;
 use crate::cpython::bytecode::Code;
-use crate::cpython::stored::class_member;
 
 /// A text, and what is known about it.
 pub(super) struct Evidence<'a, 'py> {
@@ -85,7 +84,7 @@ impl Hook {
         Ok(match module.as_str() {
             "_frozen_importlib_external" | "importlib._bootstrap_external" | "zipimport" | "builtins" => None,
             "_pytest.assertion.rewrite" => Some(Self::Repeatable(Recipe::Pytest)),
-            _ => match class_member(&class, intern!(loader.py(), "source_to_code")) {
+            _ => match class::member(&class, intern!(loader.py(), "source_to_code")) {
                 Some(_) if Self::only_compiles(loader)? => Some(Self::Repeatable(Recipe::Loader)),
                 _ => Some(Self::Unknown),
             },
@@ -97,7 +96,7 @@ impl Hook {
         let py = loader.py();
         let standard = py.import("_frozen_importlib_external")?.getattr("SourceLoader")?;
         let is_inherited = |name| {
-            let own = class_member(&loader.get_type(), name);
+            let own = class::member(&loader.get_type(), name);
             standard.getattr(name).map(|method| own.is_some_and(|own| own.is(method)))
         };
         Ok(!is_inherited(intern!(py, "source_to_code"))?

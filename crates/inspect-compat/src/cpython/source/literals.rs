@@ -1,13 +1,13 @@
 //! Literals that a definition's own code does not hold: defaults, and the members of a class.
 
 use ahash::AHashMap;
+use livescope_runtime::function::{defaults, keyword_defaults};
 use livescope_syntax::text::literal_defaults;
 use pyo3::prelude::*;
 use pyo3::types::{PyBool, PyBytes, PyFloat, PyFunction, PyInt, PyString};
 
 use super::evidence::ordinary;
 use super::same_code::is_same;
-use crate::cpython::function::{defaults, keyword_defaults};
 
 /// Whether `live` is a plain value too, and another one than `literal`.
 pub(super) fn contradicts<'py>(literal: &Bound<'py, PyAny>, live: &Bound<'py, PyAny>) -> PyResult<bool> {

@@ -1,6 +1,6 @@
 //! The text of anything that `inspect.getsource` takes.
 
-use livescope_runtime::{Exception, intern};
+use livescope_runtime::{Exception, class, intern};
 use livescope_syntax::text::Definition;
 use pyo3::exceptions::PyTypeError;
 use pyo3::prelude::*;
@@ -11,8 +11,7 @@ use super::evidence::Evidence;
 use super::function::{cut, describe, function_source};
 use super::origin::Origin;
 use crate::cpython::bytecode::Code;
-use crate::cpython::chain::ChainGuard;
-use crate::cpython::stored::class_name;
+use crate::cpython::chain::CycleCheck;
 use crate::cpython::{LayerKind, peel};
 
 /// The text of a definition or of a whole module.
@@ -43,7 +42,7 @@ impl Source {
                 & pyo3::ffi::Py_TPFLAGS_IMMUTABLETYPE
                 != 0
             {
-                return Err(PyTypeError::new_err(format!("'{}' is a built-in class", class_name(class))));
+                return Err(PyTypeError::new_err(format!("'{}' is a built-in class", class::name(class))));
             }
             class_source(class).map(Self::Definition)
         } else if let Ok(module) = object.cast::<PyModule>() {
@@ -55,7 +54,7 @@ impl Source {
         } else {
             Err(PyTypeError::new_err(format!(
                 "expected a module, class, method, function, traceback, frame or code object, got '{}'",
-                class_name(&object.get_type())
+                class::name(&object.get_type())
             )))
         }
     }
@@ -79,7 +78,7 @@ impl Source {
 
 /// What lies under methods and wrappers. Partials and callable instances have no text of their own.
 fn undecorated<'py>(object: &Bound<'py, PyAny>) -> PyResult<Bound<'py, PyAny>> {
-    let mut guard = ChainGuard::default();
+    let mut guard = CycleCheck::default();
     let mut object = object.clone();
     while let Some(layer) = peel(&object)? {
         if matches!(layer.kind, LayerKind::Partial { .. } | LayerKind::Instance { .. }) {
