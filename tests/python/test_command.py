@@ -416,7 +416,7 @@ def test_against_a_manifest(run, write, target):
     write("model.py", f"\n    # a comment\n    UNUSED = 1{MODEL}".replace("N = 1", "N = 2"))
     changed = run("fingerprint", target, "--against", "saved.json", "--manifest", "saved.json", status=1)
     fingerprint, *changes = changed.stdout.splitlines()
-    assert fingerprint.startswith("ls1-") and fingerprint != first.strip()
+    assert fingerprint.startswith("ls2-") and fingerprint != first.strip()
     assert changes and all(change.startswith("N: 1 -> 2 (read by ") for change in changes)
     run("fingerprint", target, "--against", "saved.json")
 

@@ -3,6 +3,7 @@
 import copyreg
 import importlib
 import json
+import mmap
 import sys
 from pathlib import Path
 
@@ -470,3 +471,61 @@ def test_an_alias_goes_by_what_it_stands_for(load):
     assert snapshot.is_current() and snapshot.changes() == []
     module.cfg.N = module.other.M = 2
     assert not snapshot.is_current() and names(snapshot.changes()) == ["c.M", "cfg.N"]
+
+
+@pytest.mark.parametrize("body", ["g.__globals__['N']", "g.f_locals"])
+def test_names_reached_through_frames_are_opaque(load, body):
+    assert names(livescope.snapshot(load(f"def f(g): {body}").f).opaque) == ["f"]
+
+
+@pytest.mark.parametrize("read", ["x.strides", "x.flags.c_contiguous", "x.base is None"])
+def test_an_arrays_layout_counts_for_code_that_reads_it(load, read):
+    view = np.arange(4)[::2]
+    make = load(f"def make(x): return lambda: {read}").make
+    assert make(view)() != make(view.copy())()
+    assert livescope.fingerprint(make(view)) != livescope.fingerprint(make(view.copy()))
+
+
+def test_the_cause_of_an_exception_counts_for_code_that_reads_it():
+    error = ValueError()
+    before = livescope.fingerprint(lambda: error.__cause__)
+    error.__cause__ = KeyError()
+    assert livescope.fingerprint(lambda: error.__cause__) != before
+
+
+def test_a_buffer_that_is_not_the_whole_state_is_not_taken_for_it():
+    with mmap.mmap(-1, 8) as memory:
+        assert names(livescope.snapshot(reading(memory)).opaque) == ["value"]
+
+
+LAZY_LOADER = """
+    import importlib.util, sys
+    spec = importlib.util.find_spec("mine")
+    spec.loader = importlib.util.LazyLoader(spec.loader)
+    mine = sys.modules["mine"] = importlib.util.module_from_spec(spec)
+    spec.loader.exec_module(mine)
+"""
+
+
+@pytest.mark.parametrize("read", ["mine.g()", "getattr(mine, chr(103))()"])
+def test_a_module_behind_a_lazy_loader_is_loaded(keyed, read):
+    script = f"{LAZY_LOADER}    def f(): return {read}\n"
+    first, second = (keyed(script, {"mine.py": f"def g(): return {n}"})["key"] for n in (1, 2))
+    eager = keyed(f"import mine\ndef f(): return {read}\n", {"mine.py": "def g(): return 1"})["key"]
+    assert eager == first != second
+
+
+@pytest.mark.skipif(sys.version_info < (3, 15), reason="needs lazy imports")
+@pytest.mark.parametrize("read", ["pkg.sub.g()", "(lambda p: p.sub.g())(pkg)"])
+def test_a_lazily_imported_submodule_is_loaded(keyed, read):
+    def key(word, n):
+        files = {"pkg/__init__.py": "", "pkg/sub.py": f"def g(): return {n}"}
+        return keyed(f"{word}import pkg.sub\ndef f(): return {read}\n", files)["key"]
+
+    assert key("", 1) == key("lazy ", 1) != key("lazy ", 2)
+
+
+def test_a_module_whose_hook_is_a_librarys_is_opaque(load):
+    load("import pkgutil\n__getattr__ = pkgutil.resolve_name", name="sample_hooked")
+    f = load("import sample_hooked\ndef f(): return sample_hooked.colorsys").f
+    assert names(livescope.snapshot(f).opaque) == ["sample_hooked"]

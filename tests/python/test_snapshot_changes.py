@@ -312,6 +312,62 @@ NOTICED = {
         ),
         "g = B.m",
     ),
+    "library module as an argument": (
+        "import string\ndef g(m): return m.digits\ndef f(): return g(string)",
+        "patch.setattr('string.digits', '1')",
+    ),
+    "library module as a default": (
+        "import json\ndef f(json=json): return json.decoder.NaN",
+        "patch.setattr('json.decoder.NaN', 1)",
+    ),
+    "patch to a library module that is an argument": (
+        "import colorsys\ndef g(m): return m.rgb_to_yiq(0, 0, 0)\ndef f(): return g(colorsys)",
+        "patch.setattr('colorsys.rgb_to_yiq', lambda *_: 2)",
+    ),
+    "library module inside a module that escapes": (
+        "import other, string\nother.string = string\ndef f(m=other): return m.string.digits",
+        "patch.setattr('string.digits', '1')",
+    ),
+    "library base class": (
+        "import ftplib\nclass C(ftplib.FTP):\n def m(self): return self.port\ndef f(): return C().m()",
+        "patch.setattr('ftplib.FTP.port', 2)",
+    ),
+    "one of many libraries": (
+        "def f():\n"
+        + "".join(f" import {name} as m\n" for name in "abc ast io os re string".split())
+        + " return m.digits",
+        "patch.setattr('string.digits', '1')",
+    ),
+    "library function replaced by another": (
+        "import math\ndef f():\n import math\n return math.sin(0)",
+        "patch.setattr(math, 'sin', math.cos)",
+    ),
+    "qualified name of a whole class": (
+        "class C: pass\ndef f(c=C): return c.__qualname__",
+        "C.__qualname__ = 'D.C'",
+    ),
+    "docstring of a whole function": ("def g(): 'a'\ndef f(h=g): return h.__doc__", "g.__doc__ = 'b'"),
+    "docstring of a whole module": ("import other\ndef f(m=other): return m.__doc__", "other.__doc__ = 'b'"),
+    "member that gains __get__": (
+        "class D:\n def __repr__(self): return 'd'\nclass C: n = D()\nc = C()\ndef f(): return c.n.k\nD.k = 1",
+        "D.__get__ = lambda *_: None",
+    ),
+    "class's member that gains __get__": (
+        "class D: k = 1\nclass C: n = D()\ndef f(): return C.n.k",
+        "D.__get__ = lambda *_: None",
+    ),
+    "hidden member that gains __set__": (
+        "class D:\n def __get__(*_): return 2\nclass C: n = D()\nc = C(); c.n = 1\ndef f(): return c.n",
+        "D.__set__ = lambda *_: None",
+    ),
+    "stored member that gains __set__": (
+        "class D: pass\nclass C: n = D()\nc = C()\ndef f(): c.n = 1",
+        "D.__set__ = lambda *_: 1 / 0",
+    ),
+    "value alias of an enum": (
+        "import enum\nE = enum.Enum('E', 'A B')\ndef f(): return E(9)",
+        "E._value2member_map_[9] = E.A",
+    ),
     "module that escapes": ("import other\ndef f(): return getattr(other, 'N')", "other.N = 2"),
     "module's hook": (
         "import other\nother.__getattr__ = lambda name: other.N\ndef f(): return other.M",

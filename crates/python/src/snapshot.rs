@@ -21,7 +21,7 @@ struct Snapshot(cpython::Snapshot);
 
 #[pymethods]
 impl Snapshot {
-    /// The cache key: "ls1-" and 64 hex digits.
+    /// The cache key: "ls2-" and 64 hex digits.
     #[getter]
     fn fingerprint(&self) -> String {
         self.0.fingerprint().to_string()

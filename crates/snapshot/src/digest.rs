@@ -5,7 +5,7 @@ use std::fmt;
 use crate::tag::Tag;
 
 /// It changes whenever the encoding, or what it covers, does.
-pub(crate) const PREFIX: &str = "ls1-";
+pub(crate) const PREFIX: &str = "ls2-";
 
 /// A BLAKE3 digest. It prints as 64 hex digits.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]

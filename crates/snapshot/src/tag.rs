@@ -56,6 +56,10 @@ pub(crate) enum Tag {
     Hashed = b'H',
     /// The members of a set.
     Members = b'S',
+    /// One of a function's accesses to something that may be written.
+    Access = b'&',
+    /// An object or variable that is stored into, and does not count whole.
+    Holder = b'h',
     /// Any other object.
     Object = b'O',
     /// The format of a buffer.

@@ -18,19 +18,30 @@ use crate::{DependencyKind, Digest};
 pub(super) struct KeyWriter {
     graph: Graph,
     open: Option<NodeId>,
+    /// The open node has its label already.
+    is_reopened: bool,
     fields: Encoder,
     edges: Vec<NodeId>,
 }
 
 impl KeyWriter {
     pub fn open(&mut self, node: NodeId) {
-        self.open = Some(node);
+        (self.open, self.is_reopened) = (Some(node), false);
+    }
+
+    /// Opens a finished node, to which only dependencies and accesses may be added.
+    pub fn reopen(&mut self, node: NodeId) {
+        (self.open, self.is_reopened) = (Some(node), true);
     }
 
     pub fn close(&mut self) {
         if let Some(node) = self.open.take() {
-            self.graph.node_mut(node).label = self.fields.finish();
-            self.graph.add_edges(node, &self.edges);
+            if !self.is_reopened {
+                self.graph.node_mut(node).label = self.fields.finish();
+            }
+            if !self.edges.is_empty() {
+                self.graph.add_edges(node, &self.edges);
+            }
             self.edges.clear();
         }
     }
@@ -98,6 +109,26 @@ impl KeyWriter {
         let mut label = Encoder::default();
         label.field(Tag::Dependency, origin.as_str().as_bytes());
         label.text(name);
+        self.labelled_edge(node, label, value);
+    }
+
+    /// Writes `node` as the open node's access, with these numbers, to a holder that may be written.
+    pub fn shared(&mut self, node: NodeId, access: [usize; 2], holder: NodeId) {
+        let mut label = Encoder::default();
+        label.field(Tag::Access, &[]);
+        access.into_iter().for_each(|number| label.number(number));
+        self.labelled_edge(node, label, holder);
+    }
+
+    /// Writes `node` as a holder of which only the identity counts.
+    pub fn holder(&mut self, node: NodeId) {
+        let mut label = Encoder::default();
+        label.field(Tag::Holder, &[]);
+        let written = self.graph.node_mut(node);
+        (written.label, written.has_identity) = (label.finish(), true);
+    }
+
+    fn labelled_edge(&mut self, node: NodeId, mut label: Encoder, value: NodeId) {
         let written = self.graph.node_mut(node);
         (written.label, written.is_dependency) = (label.finish(), true);
         self.graph.add_edges(node, &[value]);

@@ -87,3 +87,51 @@ pub(super) fn looks_at_frame(value: &Object<'_>) -> bool {
                 Some("locals" | "vars" | "eval" | "exec" | "_getframe")
             )
 }
+
+/// Whether reading this attribute, of anything, reaches objects that the code does not name.
+pub(super) fn reaches_unnamed(attribute: &str) -> bool {
+    matches!(attribute, "__subclasses__" | "__globals__" | "f_globals" | "f_locals" | "f_builtins")
+}
+
+/// Whether the buffer of this class, written in C, is all that its instances hold.
+pub(super) fn is_only_a_buffer(module: &str, name: &str) -> bool {
+    matches!(
+        (module, name),
+        ("builtins", "bytearray" | "memoryview")
+            | ("pickle", "PickleBuffer")
+            | ("array", "array")
+            | ("numpy", "ndarray")
+    )
+}
+
+/// An attribute that code may read, and the dotted path from the instance to what then counts.
+pub(crate) type HiddenAttribute = (&'static str, &'static str);
+
+/// What neither the buffer nor the pickle of an instance shows. Layout counts only for code that asks for it.
+pub(super) fn hidden_attributes(module: &str, name: &str) -> Option<&'static [HiddenAttribute]> {
+    Some(match (module, name) {
+        ("numpy", "ndarray") => &[
+            ("__array_interface__", "strides"),
+            ("base", "base"),
+            ("ctypes", "strides"),
+            ("flags", "flags.num"),
+            ("metadata", "dtype.metadata"),
+            ("strides", "strides"),
+        ],
+        ("builtins", "memoryview") => &[
+            ("c_contiguous", "strides"),
+            ("contiguous", "strides"),
+            ("f_contiguous", "strides"),
+            ("obj", "obj"),
+            ("readonly", "readonly"),
+            ("strides", "strides"),
+        ],
+        ("builtins", "BaseException") => &[
+            ("__cause__", "__cause__"),
+            ("__context__", "__context__"),
+            ("__suppress_context__", "__suppress_context__"),
+            ("__traceback__", "__traceback__"),
+        ],
+        _ => return None,
+    })
+}

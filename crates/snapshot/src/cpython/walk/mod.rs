@@ -24,12 +24,17 @@
 //! | [`KeyWriter`] | builds the graph from which the fingerprint comes |
 //! | [`Recorder`] | reads objects, and keeps what it saw as the guard |
 //! | [`Notes`] | keeps names and remarks for the manifest |
+//!
+//! Two things are known only once all code has been seen, and add edges to finished nodes: [`left_out`]
+//! and [`sharing`].
 
 mod key;
 mod known;
+mod left_out;
 mod names;
 mod parts;
 mod report;
+mod sharing;
 mod target;
 mod tasks;
 mod values;
@@ -46,17 +51,21 @@ use super::guard::{Address, Guard, Recorder};
 use super::hashers::Hashers;
 use super::library::Libraries;
 use crate::Fingerprint;
+use crate::graph::NodeId;
 use crate::tag::Tag;
 use key::KeyWriter;
+use left_out::StrayNames;
 use parts::PartName;
 use report::Notes;
+use sharing::{Distrusted, Sharing};
 use tasks::{Coverage, Task, Tasks, Visit};
 use values::layout::Layout;
 
 type Object<'py> = Bound<'py, PyAny>;
 
-/// An import can change what an earlier part of the walk saw, so a walk that imports is done again.
-const MOST_WALKS: usize = 4;
+/// A walk is done again if it imports, which can change what it has already seen, or if it has trusted a key
+/// that some code rebinds.
+const MOST_WALKS: usize = 6;
 
 /// What a walk is for.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -70,11 +79,15 @@ pub(crate) struct Walk<'a, 'py> {
     py: Python<'py>,
     options: &'a Options,
     tasks: Tasks<'py>,
+    /// That of the target's task.
+    coverage: Coverage,
     /// The task that is running.
     visit: Visit,
     key: KeyWriter,
     guard: Recorder<'py>,
     notes: Notes<'py>,
+    sharing: Sharing<'py>,
+    stray_names: StrayNames,
     libraries: Libraries<'a, 'py>,
     hashers: Hashers<'a, 'py>,
     layouts: AHashMap<Address, Rc<Layout<'py>>>,
@@ -89,17 +102,26 @@ impl<'a, 'py> Walk<'a, 'py> {
     /// `is_weak` asks for a guard that does not keep the target's receiver alive.
     pub fn of(target: &Object<'py>, options: &'a Options, purpose: Purpose, is_weak: bool) -> PyResult<Self> {
         enter()?;
-        let mut walk = Self::once(target, options, purpose, is_weak)?;
-        for _ in 1..MOST_WALKS {
-            if walk.has_imported {
-                drop(walk);
-                walk = Self::once(target, options, purpose, is_weak)?;
+        let mut walk = Self::once(target, options, purpose, is_weak, Distrusted::default())?;
+        for count in 2..=MOST_WALKS {
+            if !walk.has_imported && !walk.sharing.has_misplaced_trust {
+                break;
             }
+            let mut distrusted = std::mem::take(&mut walk.sharing.distrusted);
+            distrusted.is_everything = count == MOST_WALKS;
+            drop(walk);
+            walk = Self::once(target, options, purpose, is_weak, distrusted)?;
         }
         Ok(walk)
     }
 
-    fn once(target: &Object<'py>, options: &'a Options, purpose: Purpose, is_weak: bool) -> PyResult<Self> {
+    fn once(
+        target: &Object<'py>,
+        options: &'a Options,
+        purpose: Purpose,
+        is_weak: bool,
+        distrusted: Distrusted<'py>,
+    ) -> PyResult<Self> {
         let py = target.py();
         let coverage = if purpose == Purpose::Guard { Coverage::GuardOnly } else { Coverage::KeyAndGuard };
         let mut walk = Self {
@@ -110,6 +132,9 @@ impl<'a, 'py> Walk<'a, 'py> {
             key: KeyWriter::default(),
             guard: Recorder::new(purpose != Purpose::Fingerprint, is_weak),
             notes: Notes::default(),
+            coverage,
+            sharing: Sharing::new(distrusted),
+            stray_names: StrayNames::default(),
             libraries: Libraries::new(py, &options.follow)?,
             hashers: Hashers::new(&options.hashers),
             layouts: AHashMap::new(),
@@ -121,7 +146,11 @@ impl<'a, 'py> Walk<'a, 'py> {
         if purpose == Purpose::Both {
             walk.notes.parts.list(0, target);
         }
-        walk.run_tasks()?;
+        while !walk.tasks.is_done() {
+            walk.run_tasks()?;
+            walk.count_left_out()?;
+        }
+        walk.link_shared_holders()?;
         walk.key.finish(walk.tasks.len());
         Ok(walk)
     }
@@ -158,6 +187,14 @@ impl<'a, 'py> Walk<'a, 'py> {
             self.key.close();
         }
         Ok(())
+    }
+
+    /// Goes back to a finished node, to give it more edges until `key.close()`.
+    fn extend(&mut self, node: NodeId) {
+        self.visit = Visit { node, coverage: self.coverage, stand_in_depth: 0 };
+        if self.coverage == Coverage::KeyAndGuard {
+            self.key.reopen(node);
+        }
     }
 
     fn run(&mut self, task: &Task<'py>) -> PyResult<()> {

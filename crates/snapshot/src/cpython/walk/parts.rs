@@ -143,6 +143,13 @@ impl<'py> Walk<'_, 'py> {
         Ok(Some(node))
     }
 
+    /// Has the manifest show a dependency under a longer name than the one in the key.
+    pub(super) fn list_as(&mut self, dependency: Option<NodeId>, name: String) {
+        if let Some(entry) = dependency.and_then(|node| self.notes.entries.get_mut(&node)) {
+            entry.name = name;
+        }
+    }
+
     /// Records that the fingerprint cannot see all of this node.
     pub(super) fn opaque(&mut self, what: impl Into<String>) {
         if self.key.is_on() && self.guard.is_on {

@@ -116,6 +116,25 @@ impl<'py> Tasks<'py> {
         self.all.get(node as usize)?.as_ref()
     }
 
+    pub fn is_done(&self) -> bool {
+        self.waiting.is_empty()
+    }
+
+    /// The value that the node stands for.
+    pub fn object(&self, node: NodeId) -> Option<&Object<'py>> {
+        match self.all[node as usize].as_ref()? {
+            Task::Value(object) | Task::StandIn(object) | Task::State(object) => Some(object),
+            _ => None,
+        }
+    }
+
+    /// The node of a value that counts whole.
+    pub fn node_of_value(&self, value: &Object<'py>, coverage: Coverage) -> Option<NodeId> {
+        let key = Task::Value(value.clone()).key();
+        let is_it = |node: &NodeId| self.all[*node as usize].as_ref().and_then(Task::key) == key;
+        self.known[coverage as usize].find(self.hasher.hash_one(key), is_it).copied()
+    }
+
     pub fn len(&self) -> usize {
         self.all.len()
     }

@@ -2,15 +2,26 @@
 
 use std::borrow::Cow;
 
-use ahash::AHashSet;
+use ahash::{AHashMap, AHashSet};
 use livescope_activity::{Key, Origin, Read, ReadId, Reads, Step};
 use livescope_anno::Table;
 use livescope_qual_names::{Name, NameId, Names, QualName};
 
+/// Each line of `b = T[a][a]` doubles a followed name. One with more parts than this stays as written.
+const MOST_PARTS: u32 = 32;
+
 pub(crate) struct AliasedNames<'a> {
     reads: &'a Reads,
     names: Cow<'a, Names>,
-    followed: Table<ReadId, NameId>,
+    followed: Table<ReadId, Followed>,
+}
+
+#[derive(Clone, Copy)]
+struct Followed {
+    name: NameId,
+    parts: u32,
+    /// The first read that has the same value on entry. Equal names in two scopes need not.
+    first: ReadId,
 }
 
 /// The reads that `ignore` names. One spelling may mean different things in different scopes.
@@ -25,35 +36,59 @@ impl Ignored {
 impl<'a> AliasedNames<'a> {
     pub fn of(reads: &'a Reads) -> Self {
         let mut names = Cow::Borrowed(reads.names());
-        let mut followed: Table<ReadId, NameId> = reads.iter().map(|(_, read)| read.name).collect();
+        let mut followed: Table<ReadId, _> =
+            reads.iter().map(|(first, read)| Followed { name: read.name, parts: 1, first }).collect();
+        let (mut outer, mut steps) = (AHashMap::new(), AHashMap::new());
         for &id in reads.evaluation_order() {
             let read = &reads[id];
-            let name = match (read.step, &names[read.name]) {
+            let (name, step, parts) = match (read.step, &names[read.name]) {
                 (Step::Variable(variable), _) => {
-                    if let Origin::Alias(source) = reads[variable].origin {
-                        followed[id] = followed[source];
+                    match reads[variable].origin {
+                        Origin::Alias(source) => followed[id] = followed[source],
+                        origin @ (Origin::Outer | Origin::Global) => {
+                            let variable = (reads[variable].name, origin == Origin::Outer);
+                            followed[id].first = *outer.entry(variable).or_insert(id);
+                        }
+                        _ => followed[id].first = *steps.entry(read.step).or_insert(id),
                     }
                     continue;
                 }
-                (Step::Attribute { base, .. }, &Name::Attribute { name, .. }) => {
-                    Name::Attribute { base: followed[base], name }
+                (Step::Attribute { base, name: mangled }, &Name::Attribute { name, .. }) => {
+                    let base = followed[base];
+                    let step = Step::Attribute { base: base.first, name: mangled };
+                    (Name::Attribute { base: base.name, name }, step, base.parts + 1)
                 }
                 (Step::Item { base, key: Key::Read(key) }, _) => {
-                    Name::Item { base: followed[base], key: followed[key] }
+                    let (base, key) = (followed[base], followed[key]);
+                    let step = Step::Item { base: base.first, key: Key::Read(key.first) };
+                    (Name::Item { base: base.name, key: key.name }, step, base.parts + key.parts)
                 }
-                (Step::Item { base, .. }, &Name::Item { key, .. }) => {
-                    Name::Item { base: followed[base], key }
+                (Step::Item { base, key: literal }, &Name::Item { key, .. }) => {
+                    let base = followed[base];
+                    let step = Step::Item { base: base.first, key: literal };
+                    (Name::Item { base: base.name, key }, step, base.parts + 1)
                 }
                 _ => continue,
             };
-            followed[id] = names.get(name).unwrap_or_else(|| names.to_mut().intern(name));
+            let name = match parts <= MOST_PARTS {
+                true => names.get(name).unwrap_or_else(|| names.to_mut().intern(name)),
+                false => read.name,
+            };
+            let first = *steps.entry(step).or_insert(id);
+            followed[id] = Followed { name, parts: parts.min(MOST_PARTS + 1), first };
         }
         Self { reads, names, followed }
     }
 
     /// The name that a dependency goes by: as written, unless that is a bare alias.
     pub fn listed(&self, read: ReadId) -> NameId {
-        if self.reads[read].step.base().is_some() { self.reads[read].name } else { self.followed[read] }
+        let is_written = self.reads[read].step.base().is_some() || self.followed[read].parts > MOST_PARTS;
+        if is_written { self.reads[read].name } else { self.followed[read].name }
+    }
+
+    /// The first read that has the same value on entry.
+    pub fn first_equal(&self, read: ReadId) -> ReadId {
+        self.followed[read].first
     }
 
     pub fn qual_name(&self, name: NameId) -> QualName {
@@ -66,7 +101,7 @@ impl<'a> AliasedNames<'a> {
         let reads = self
             .reads
             .iter()
-            .filter(|&(id, read)| names.contains(&read.name) || names.contains(&self.followed[id]));
+            .filter(|&(id, read)| names.contains(&read.name) || names.contains(&self.followed[id].name));
         Ignored(reads.map(|(_, read)| (read.name, read.step)).collect())
     }
 }

@@ -13,6 +13,7 @@ use super::imports::Imported;
 use super::lookup::LookedUp;
 use crate::DependencyKind;
 use crate::cpython::walk::Walk;
+use crate::cpython::walk::sharing::AccessId;
 
 /// What a read gives, and what it inherits from its root.
 #[derive(Clone)]
@@ -23,11 +24,20 @@ pub(crate) struct ReadValue<'py> {
     pub is_reassigned: bool,
     /// It is a function of a library that need not be loaded, so it counts only if it was replaced.
     pub is_library_call: bool,
+    /// The step that gave it.
+    pub access: Option<AccessId>,
 }
 
 impl<'py> ReadValue<'py> {
     pub fn root(found: LookedUp<'py>, kind: DependencyKind) -> Self {
-        Self { found, kind, is_reassigned: false, is_library_call: false }
+        Self { found, kind, is_reassigned: false, is_library_call: false, access: None }
+    }
+
+    /// The value, for picking one item or attribute of something else. `None` if code may replace it first.
+    pub fn as_key(&self, walk: &mut Walk<'_, 'py>) -> Option<&Bound<'py, PyAny>> {
+        let (LookedUp::Value(value), false) = (&self.found, self.is_reassigned) else { return None };
+        walk.note_key(self.access);
+        Some(value)
     }
 }
 
@@ -48,6 +58,7 @@ impl<'py> WalkEnvironment<'_, '_, 'py> {
         &mut self,
         read: &Read,
         base: &ReadValue<'py>,
+        name: Option<&Bound<'py, PyAny>>,
         look: impl FnOnce(&mut Walk<'_, 'py>, &Bound<'py, PyAny>) -> PyResult<LookedUp<'py>>,
     ) -> PyResult<Answer<'py>> {
         let (LookedUp::Value(object), false) = (&base.found, self.ignored.has(read)) else {
@@ -55,7 +66,13 @@ impl<'py> WalkEnvironment<'_, '_, 'py> {
         };
         Ok(match look(self.walk, object)? {
             LookedUp::NeedsWhole => Err(Reason::RunsCode),
-            found => Ok(ReadValue { found, is_reassigned: base.is_reassigned || read.reassigned, ..*base }),
+            found => {
+                // Whether such a library is loaded yet must not show in the key.
+                let access =
+                    if base.is_library_call { None } else { self.walk.note_read(object, name, base.access) };
+                let is_reassigned = base.is_reassigned || read.reassigned || self.walk.may_be_rebound(access);
+                Ok(ReadValue { found, is_reassigned, access, ..*base })
+            }
         })
     }
 }
@@ -69,10 +86,14 @@ impl<'py> Environment for WalkEnvironment<'_, '_, 'py> {
             return Ok(Outcome::new(Kind::Global, Err(Reason::Local)));
         }
         let name = self.analysis.identifier(self.walk.py, variable.name);
-        let (found, kind) = self.walk.variable(name, self.context, variable.origin == Origin::Outer)?;
+        let may_be_free = variable.origin == Origin::Outer;
+        let (found, kind) = self.walk.variable(name, self.context, may_be_free)?;
+        let (holder, name) = self.context.holder_of(name, may_be_free)?;
+        let access = self.walk.note_read(&holder, name, None);
+        let is_reassigned = read.reassigned || self.walk.may_be_rebound(access);
         Ok(Outcome::new(
             Kind::Global,
-            Ok(ReadValue { is_reassigned: read.reassigned, ..ReadValue::root(found, kind) }),
+            Ok(ReadValue { is_reassigned, access, ..ReadValue::root(found, kind) }),
         ))
     }
 
@@ -91,7 +112,7 @@ impl<'py> Environment for WalkEnvironment<'_, '_, 'py> {
     fn attribute(&mut self, read: &Read, base: &Self::Value, name: Symbol) -> PyResult<Answer<'py>> {
         let name = self.analysis.identifier(self.walk.py, name);
         let is_describer = self.context.is_describer;
-        self.step(read, base, |walk, object| match walk.attribute(object, name)? {
+        self.step(read, base, Some(name), |walk, object| match walk.attribute(object, name)? {
             LookedUp::NeedsWhole if is_describer && walk.watch_accessor(object, name) => {
                 Ok(LookedUp::Note("watched".into()))
             }
@@ -100,9 +121,9 @@ impl<'py> Environment for WalkEnvironment<'_, '_, 'py> {
     }
 
     fn item(&mut self, read: &Read, base: &Self::Value, key: &Self::Value) -> PyResult<Answer<'py>> {
-        self.step(read, base, |walk, object| match &key.found {
-            LookedUp::Value(value) if !key.is_reassigned => walk.item(object, value),
-            _ => Ok(LookedUp::NeedsWhole),
+        self.step(read, base, None, |walk, object| match key.as_key(walk) {
+            Some(key) => walk.item(object, key),
+            None => Ok(LookedUp::NeedsWhole),
         })
     }
 

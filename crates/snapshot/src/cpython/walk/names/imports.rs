@@ -25,6 +25,9 @@ pub(crate) struct Imported<'py> {
     pub possible: AHashMap<Symbol, Vec<ReadValue<'py>>>,
 }
 
+/// Each costs a pass over the function's reads. Further ones count as values that are passed around.
+const MOST_LIBRARIES_TRIED: usize = 4;
+
 fn failed<'py>() -> LookedUp<'py> {
     LookedUp::Note("failed import".into())
 }
@@ -98,7 +101,15 @@ impl<'py> Walk<'_, 'py> {
                 Some(_) => followed.is_some_and(|uses| !uses.is_more_than_called),
                 None => uses.is_none_or(|uses| !uses.is_more_than_a_namespace),
             };
-            let release = library.clone().filter(|_| needs_no_load);
+            let variable =
+                import.variable.filter(|_| followed.is_none() && library.is_some() && uses.is_some());
+            let tried = variable.and_then(|variable| bound.possible.get(&variable)).map_or(0, Vec::len);
+            let is_new = met.insert((variable, name.clone(), module.clone()));
+            if variable.is_some() && !is_new {
+                continue;
+            }
+            let is_possible = variable.is_some() && tried < MOST_LIBRARIES_TRIED;
+            let release = library.clone().filter(|_| needs_no_load && (is_possible || variable.is_none()));
             let found = match &module {
                 Some(module) if release.is_some() || self.load(module, member)? => {
                     self.imported(module, import.binds_top_package, member)?
@@ -112,7 +123,16 @@ impl<'py> Walk<'_, 'py> {
             };
             let whole = match &release {
                 Some(release) => Some(LookedUp::Note(release.to_string())),
-                None => Some(found.clone()).filter(|_| followed.is_none()),
+                None if followed.is_some() => None,
+                // What is read from it is found by trying it as the variable's value.
+                None if is_possible => Some(match &found {
+                    LookedUp::Value(value) => self.library_module(value).map_or_else(
+                        || found.clone(),
+                        |(release, name)| LookedUp::Note(format!("module {name} of {release}")),
+                    ),
+                    _ => found.clone(),
+                }),
+                None => Some(found.clone()),
             };
             whole
                 .map(|whole| self.depend_on_found(&name, DependencyKind::Import, &whole, context))
@@ -128,9 +148,7 @@ impl<'py> Walk<'_, 'py> {
             };
             if followed.is_some() {
                 bound.followed.insert(std::ptr::from_ref(import), reached);
-            } else if let Some(variable) = import.variable.filter(|_| library.is_some() && uses.is_some())
-                && met.insert((variable, name, module))
-            {
+            } else if let Some(variable) = variable.filter(|_| is_possible) {
                 bound.possible.entry(variable).or_default().push(reached);
             }
         }

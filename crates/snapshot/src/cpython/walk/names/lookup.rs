@@ -9,8 +9,8 @@ use super::CodeContext;
 use crate::DependencyKind;
 use crate::cpython::bookkeeping::Bookkeeping;
 use crate::cpython::classes::{
-    is_data_descriptor, is_descriptor, is_native_getter, is_slot, is_written_in_python, module_name,
-    qualname, slots, stored, stored_text, text,
+    is_data_descriptor, is_descriptor, is_immutable, is_native_getter, is_slot, is_written_in_python,
+    module_name, qualname, slots, stored, stored_text, text,
 };
 use crate::cpython::guard::{Probe, instance_dict};
 use crate::cpython::unless_raised;
@@ -70,17 +70,6 @@ impl<'py> Walk<'_, 'py> {
         Ok((LookedUp::of(builtin), kind))
     }
 
-    /// The value itself, or what it loads if `lazy import` bound it. `None` if that fails.
-    pub(crate) fn load_if_lazy(&mut self, value: Object<'py>) -> PyResult<Option<Object<'py>>> {
-        if cfg!(Py_3_15)
-            && !is_written_in_python(&value.get_type())
-            && qualname(&value.get_type()) == "lazy_import"
-        {
-            return self.importing(|| value.call_method0("resolve"));
-        }
-        Ok(Some(value))
-    }
-
     pub(crate) fn attribute(
         &mut self,
         base: &Object<'py>,
@@ -91,6 +80,10 @@ impl<'py> Walk<'_, 'py> {
         }
         let library = base.cast::<PyModule>().ok().and_then(|module| instance_dict(module));
         let Some(globals) = library.filter(|globals| self.libraries.of_namespace(globals).is_some()) else {
+            if base.is_instance_of::<PyModule>() {
+                self.load_lazy_module(base)?;
+                self.load_lazy_submodules(base, Some(name))?;
+            }
             return self.stored_attribute(base, name);
         };
         // A library's module is not entered, so what it loads or computes on demand has to be asked for.
@@ -134,6 +127,7 @@ impl<'py> Walk<'_, 'py> {
         if routine == Routine::Other {
             return Ok(LookedUp::NeedsWhole);
         }
+        member.iter().for_each(|member| self.watch_descriptor_methods(member));
         if let Some(descriptor) = member.as_ref().filter(|member| is_data_descriptor(member)) {
             return Ok(self.described(base, name, descriptor));
         }
@@ -146,6 +140,7 @@ impl<'py> Walk<'_, 'py> {
         Ok(match (own, member) {
             // A function is no method until an instance binds it.
             (Some(own), _) if routine == Routine::Class && !own.is_instance_of::<PyFunction>() => {
+                self.watch_descriptor_methods(&own);
                 self.unbound(own)
             }
             (Some(own), _) => LookedUp::of(self.load_if_lazy(own)?),
@@ -162,6 +157,17 @@ impl<'py> Walk<'_, 'py> {
     /// Whether the attributes of the class's instances are looked up as those of a plain object are.
     pub(crate) fn has_ordinary_attributes(&mut self, class: &Bound<'py, PyType>) -> bool {
         self.routine(class) == Routine::Instance
+    }
+
+    /// A member of a class becomes a descriptor as soon as its own class gains one of these methods.
+    fn watch_descriptor_methods(&mut self, member: &Object<'py>) {
+        let (py, class) = (self.py, member.get_type());
+        if self.guard.is_on && (!is_immutable(&class) || member.is_instance_of::<PyModule>()) {
+            self.guard.one(member, Probe::Class);
+            for method in [intern!(py, "__get__"), intern!(py, "__set__"), intern!(py, "__delete__")] {
+                self.guard.one(&class, Probe::Member(method));
+            }
+        }
     }
 
     fn routine(&mut self, class: &Bound<'py, PyType>) -> Routine {
@@ -247,13 +253,22 @@ impl<'py> Walk<'_, 'py> {
         if object.is_exact_instance_of::<PyDict>() || object.is_exact_instance_of::<PyModule>() {
             return true;
         }
+        let layout = self.layout(&object.get_type());
+        let is_plain = layout.stores_plainly.get().unwrap_or_else(|| self.has_no_store_hooks(&layout.class));
+        layout.stores_plainly.set(Some(is_plain));
+        is_plain
+    }
+
+    fn has_no_store_hooks(&mut self, class: &Bound<'py, PyType>) -> bool {
         let object_class = self.py.get_type::<PyAny>();
-        object.get_type().mro().iter().filter(|base| !base.is(&object_class)).all(|base| {
+        self.field(class, "__mro__");
+        class.mro().iter().filter(|base| !base.is(&object_class)).all(|base| {
             base.cast().is_ok_and(is_written_in_python)
                 && self.guard.attributes(&base, Bookkeeping::Class, &[]).chunks_exact(2).all(|pair| {
                     let is_hook = |name: String| {
                         matches!(&*name, "__setattr__" | "__delattr__" | "__setitem__" | "__delitem__")
                     };
+                    self.watch_descriptor_methods(&pair[1]);
                     !text(&pair[0]).is_some_and(is_hook)
                         && (is_slot(&pair[1]) || slots(&pair[1].get_type()).tp_descr_set.is_none())
                 })

@@ -17,12 +17,14 @@ mod annotations;
 mod code;
 mod environment;
 mod imports;
+mod lazy;
 mod lookup;
 mod reads;
 
 use ahash::AHashMap;
+use livescope_runtime::intern;
 use pyo3::prelude::*;
-use pyo3::types::PyDict;
+use pyo3::types::{PyDict, PyString};
 
 use super::Object;
 
@@ -36,4 +38,18 @@ pub(crate) struct CodeContext<'py> {
     /// The first argument, with the name of its parameter unless `*args` takes it.
     pub first: Option<(Option<String>, Object<'py>)>,
     pub is_describer: bool,
+}
+
+impl<'py> CodeContext<'py> {
+    /// The cell in which a variable lies, or else the globals and its name there.
+    fn holder_of<'n>(
+        &self,
+        name: &'n Bound<'py, PyString>,
+        may_be_free: bool,
+    ) -> PyResult<(Object<'py>, Option<&'n Object<'py>>)> {
+        Ok(match self.cells.get(name.to_str()?).filter(|_| may_be_free) {
+            Some(&index) => (self.owner.getattr(intern!(name.py(), "__closure__"))?.get_item(index)?, None),
+            None => (self.globals.clone().into_any(), Some(name)),
+        })
+    }
 }

@@ -1,7 +1,7 @@
 //! Which of a function's reads count, and how much of each.
 
 use ahash::AHashSet;
-use livescope_activity::{Origin, ReadId, Step, Usage};
+use livescope_activity::{Origin, ReadId, Reads, Step, Usage};
 use livescope_anno::Table;
 use livescope_live_values::cpython::Analysis;
 use livescope_live_values::{Outcomes, resolve};
@@ -13,8 +13,9 @@ use super::aliases::{AliasedNames, Ignored};
 use super::environment::{ReadValue, WalkEnvironment};
 use super::lookup::LookedUp;
 use crate::DependencyKind;
-use crate::cpython::classes::{is_written_in_python, stored};
+use crate::cpython::classes::{is_written_in_python, stored, stored_text};
 use crate::cpython::guard::{Address, Probe};
+use crate::cpython::walk::left_out::OF_A_CLASS;
 use crate::cpython::walk::{Object, Task, Walk, known};
 
 /// One function's reads, and which of them have been made dependencies.
@@ -22,8 +23,9 @@ struct ReadCounter<'a> {
     analysis: &'a Analysis,
     names: AliasedNames<'a>,
     ignored: Ignored,
-    /// The name, the value, and whether it is the global behind a class's member.
-    counted: AHashSet<(NameId, Address, bool)>,
+    /// The listed name, and the first equal read.
+    counted: AHashSet<(NameId, ReadId)>,
+    /// Whether the code can get at its locals without naming them.
     sees_frame: bool,
 }
 
@@ -35,13 +37,21 @@ impl<'py> Walk<'_, 'py> {
         let imports = self.imports(analysis, context, &ignored)?;
         let mut counter =
             ReadCounter { analysis, names, ignored, counted: AHashSet::new(), sees_frame: false };
-        let choices = imports.possible.values().map(Vec::len).max().unwrap_or(0);
-        for choice in std::iter::once(None).chain((0..choices).map(Some)) {
-            let (ignored, imports) = (&counter.ignored, &imports);
-            let outcomes = resolve(
+        let resolve_with = |walk: &mut Self, ignored: &Ignored, choice| {
+            resolve(
                 reads,
-                &mut WalkEnvironment { walk: self, analysis, context, ignored, imports, choice },
-            )?;
+                &mut WalkEnvironment { walk, analysis, context, ignored, imports: &imports, choice },
+            )
+        };
+        let outcomes = resolve_with(self, &counter.ignored, None)?;
+        self.count(&outcomes, &mut counter, context)?;
+        self.class_body_fallbacks(&counter, context)?;
+        self.stray_names_in(&outcomes, &counter);
+        // A variable that may hold one of several libraries is tried with each.
+        let counted = counter.counted.clone();
+        for choice in 0..imports.possible.values().map(Vec::len).max().unwrap_or(0) {
+            let outcomes = resolve_with(self, &counter.ignored, Some(choice))?;
+            counter.counted.clone_from(&counted);
             self.count(&outcomes, &mut counter, context)?;
         }
         self.unnamed_reads(context, counter.sees_frame)
@@ -64,29 +74,18 @@ impl<'py> Walk<'_, 'py> {
         }
         *sees_frame |= reads
             .iter()
-            .filter_map(|(id, _)| reached(id))
+            .filter_map(|(id, read)| reached(id).filter(|_| read.same_as.is_none()))
             .any(|it| matches!(&it.found, LookedUp::Value(value) if known::looks_at_frame(value)));
 
         for (id, read) in reads.iter().filter(|(_, read)| !ignored.has(read)) {
-            if matches!(read.step, Step::Attribute { name, .. } if &reads.symbols()[name] == "__subclasses__")
-            {
-                self.opaque("__subclasses__()");
-            }
-            if let Step::Variable(variable) = read.step
-                && let variable = &reads[variable]
-                && variable.in_class_body
-                && !matches!(variable.origin, Origin::Global | Origin::Outer)
-                && counted.insert((read.name, Address::NONE, true))
-            {
-                let (found, kind) =
-                    self.variable(analysis.identifier(self.py, variable.name), context, false)?;
-                self.depend_on_found(&reads.qual_name(id), kind, &found, context)?;
-            }
+            self.py.check_signals()?;
             let Some(ReadValue { found, kind, is_library_call, .. }) = reached(id) else { continue };
             let counts = match found {
                 LookedUp::Value(value) if *is_library_call => {
                     read.usage == Usage::Called
-                        && (self.is_replacement(value) || known::reaches_by_name(value).is_some())
+                        && (self.is_replacement(value)
+                            || self.has_another_name(value, imported_name(reads, id))
+                            || known::reaches_by_name(value).is_some())
                 }
                 _ if *is_library_call => false,
                 LookedUp::Value(value) if !is_whole[id] => match read.usage {
@@ -97,12 +96,57 @@ impl<'py> Walk<'_, 'py> {
                 },
                 _ => true,
             };
-            let address = if let LookedUp::Value(value) = found { Address::of(value) } else { Address::NONE };
-            if counts && counted.insert((names.listed(id), address, false)) {
+            if let (LookedUp::Value(value), Usage::StoredInto) = (found, read.usage) {
+                self.note_store(value, None);
+            }
+            if counts && counted.insert((names.listed(id), names.first_equal(id))) {
                 self.depend_on_found(&names.qual_name(names.listed(id)), *kind, found, context)?;
             }
         }
         Ok(())
+    }
+
+    /// While a variable of a class's body is unbound, the global of that name is read instead.
+    fn class_body_fallbacks(
+        &mut self,
+        counter: &ReadCounter<'_>,
+        context: &CodeContext<'py>,
+    ) -> PyResult<()> {
+        let (reads, mut met) = (counter.analysis.reads(), AHashSet::new());
+        for (id, read) in reads.iter() {
+            if let Step::Variable(variable) = read.step
+                && let variable = &reads[variable]
+                && variable.in_class_body
+                && !matches!(variable.origin, Origin::Global | Origin::Outer)
+                && !counter.ignored.has(read)
+                && met.insert(read.name)
+            {
+                let (found, kind) =
+                    self.variable(counter.analysis.identifier(self.py, variable.name), context, false)?;
+                self.depend_on_found(&reads.qual_name(id), kind, &found, context)?;
+            }
+        }
+        Ok(())
+    }
+
+    /// Notes the attributes that are read where the resolver could not follow.
+    fn stray_names_in(&mut self, outcomes: &Outcomes<ReadValue<'py>>, counter: &ReadCounter<'_>) {
+        let reads = counter.analysis.reads();
+        let attribute = |id: ReadId| match reads[id].step {
+            Step::Attribute { name, .. } => Some(&reads.symbols()[name]),
+            _ => None,
+        };
+        for (id, read) in
+            reads.iter().filter(|&(id, read)| outcomes[id].value.is_err() && !counter.ignored.has(read))
+        {
+            match (read.step.base().and_then(attribute), attribute(id)) {
+                (Some("__class__"), Some(title @ ("__doc__" | "__module__" | "__qualname__"))) => {
+                    self.note_stray_name(&format!("{OF_A_CLASS}{title}"))
+                }
+                (_, Some(name)) => self.note_stray_name(name),
+                _ => {}
+            }
+        }
     }
 
     /// What `super()`, `locals()` or `*args` gets at without naming it.
@@ -180,8 +224,13 @@ impl<'py> Walk<'_, 'py> {
         self.options.ignore.iter().any(|ignored| name.starts_with(ignored))
     }
 
+    /// Whether a library's function is read under a name that is not its own, as after `math.sin = math.cos`.
+    fn has_another_name(&mut self, value: &Object<'py>, name: Option<&str>) -> bool {
+        stored_text(value, "__name__").as_deref() != name && self.libraries.export(value, None).is_some()
+    }
+
     /// Whether what a library offers to be called is the user's, or may hold the user's.
-    fn is_replacement(&mut self, value: &Object<'py>) -> bool {
+    pub(crate) fn is_replacement(&mut self, value: &Object<'py>) -> bool {
         match value.cast() {
             Ok(class) => self.libraries.of_class(class).is_none(),
             Err(_) => {
@@ -193,4 +242,17 @@ impl<'py> Walk<'_, 'py> {
             }
         }
     }
+}
+
+/// The name under which a module offers what is read: the `f` of `module.f` or `from module import f as g`.
+fn imported_name(reads: &Reads, read: ReadId) -> Option<&str> {
+    let name = match reads[read].step {
+        Step::Attribute { name, .. } => name,
+        Step::Variable(variable) => match reads[variable].origin {
+            Origin::Import(index) => reads.imports()[index].member?,
+            _ => return None,
+        },
+        _ => return None,
+    };
+    Some(&reads.symbols()[name])
 }

@@ -1,13 +1,18 @@
 //! Classes and modules that count whole.
 
+use livescope_namespace::cpython::class_member;
 use livescope_qual_names::QualName;
+use livescope_runtime::intern;
 use pyo3::prelude::*;
-use pyo3::types::{PyModule, PyType};
+use pyo3::types::{PyDict, PyModule, PyString, PyType};
 
 use crate::DependencyKind;
 use crate::cpython::bookkeeping::Bookkeeping;
-use crate::cpython::classes::{is_written_in_python, module_name, qualname, text};
-use crate::cpython::guard::{Address, instance_dict};
+use crate::cpython::classes::{is_immutable, is_written_in_python, module_name, qualname, stored, text};
+use crate::cpython::guard::{Address, Probe, View, instance_dict};
+use crate::cpython::library::Release;
+use crate::cpython::unless_raised;
+use crate::cpython::walk::left_out::LeftOut;
 use crate::cpython::walk::{Object, Task, Walk};
 use crate::tag::Tag;
 
@@ -18,6 +23,9 @@ impl<'py> Walk<'_, 'py> {
         if !is_written_in_python(class)
             || release.is_some() && !self.entered.contains_key(&Address::of(class))
         {
+            if !is_immutable(class) {
+                self.note_left_out(LeftOut::LibraryClass);
+            }
             if release.is_none() {
                 self.opaque(format!("the compiled class {name}"));
             }
@@ -27,6 +35,7 @@ impl<'py> Walk<'_, 'py> {
         self.key.give_identity();
         self.begin_definition(name.clone());
         self.key.tag(Tag::Class);
+        self.note_left_out(LeftOut::Titles);
         let own_name = self.field(class, "__name__");
         self.put_optional(own_name)?;
         self.class_of(class);
@@ -35,23 +44,74 @@ impl<'py> Walk<'_, 'py> {
         let bases = self.field(class, "__bases__");
         self.put_as("__bases__", bases)?;
         self.members_of(class, Bookkeeping::Class, name.rsplit('.').next())?;
+        self.virtual_subclasses(class)?;
+        self.value_aliases(class)?;
         self.class_annotations(class)
     }
 
-    pub(crate) fn module(&mut self, module: &Bound<'py, PyModule>) -> PyResult<()> {
-        let globals = instance_dict(module);
-        let name = globals
-            .as_ref()
-            .and_then(|globals| text(&globals.get_item("__name__").ok()??))
-            .unwrap_or_default();
-        if let Some(release) = globals.and_then(|globals| self.libraries.of_namespace(&globals)) {
-            self.key.library_name(&release, &name);
+    /// The classes given to an abstract class's `register`.
+    fn virtual_subclasses(&mut self, class: &Bound<'py, PyType>) -> PyResult<()> {
+        if class_member(class, intern!(self.py, "_abc_impl")).is_none() {
             return Ok(());
         }
+        let dump = self.py.import("_abc").and_then(|abc| abc.call_method1("_get_dump", (class,)));
+        let Some(dump) = unless_raised(self.py, dump)? else { return Ok(()) };
+        let registered = dump.get_item(0)?.try_iter()?.map(|reference| reference?.call0());
+        let mut registered = registered.collect::<PyResult<Vec<_>>>()?;
+        registered.retain(|class| !class.is_none());
+        if !registered.is_empty() {
+            self.depend("register".into(), DependencyKind::Member, Task::Members(registered.into()))?;
+        }
+        Ok(())
+    }
+
+    /// The further values by which an enum's members are found. A flag keeps only a cache there.
+    fn value_aliases(&mut self, class: &Bound<'py, PyType>) -> PyResult<()> {
+        let is_flag = class.mro().iter().any(|base| base.cast().is_ok_and(|base| qualname(base) == "Flag"));
+        let name = self.identifier("_value2member_map_");
+        let Some(by_value) = Probe::Member(name.as_borrowed())
+            .read(class)
+            .filter(|it| !is_flag && it.is_instance_of::<PyDict>())
+        else {
+            return Ok(());
+        };
+        self.guard.one(class, Probe::Member(&name));
+        for pair in self.view(&by_value, View::Dict).chunks_exact(2) {
+            if stored(&pair[1], "_value_").is_some_and(|value| !value.is(&pair[0])) {
+                self.put_all(pair)?;
+            }
+        }
+        Ok(())
+    }
+
+    /// The release and name of a library's module.
+    pub(crate) fn library_module(&mut self, value: &Object<'py>) -> Option<(Release, String)> {
+        let globals = instance_dict(value.cast::<PyModule>().ok()?)?;
+        Some((self.libraries.of_namespace(&globals)?, name_in(&globals)))
+    }
+
+    pub(crate) fn module(&mut self, module: &Bound<'py, PyModule>) -> PyResult<()> {
+        if let Some((release, name)) = self.library_module(module) {
+            self.key.library_name(&release, &name);
+            self.note_left_out(LeftOut::LibraryModule);
+            return Ok(());
+        }
+        self.load_lazy_module(module)?;
+        self.load_lazy_submodules(module, None)?;
+        let globals = instance_dict(module);
         self.key.give_identity();
-        self.begin_definition(name);
+        self.begin_definition(globals.as_ref().map(name_in).unwrap_or_default());
         self.key.tag(Tag::Module);
+        self.note_left_out(LeftOut::UserModule);
         self.class_of(module);
+        // A library's hook, as lazy loaders install, is not entered, yet it may import more of the user's code.
+        let hooks = ["__getattr__", "__getattribute__"]
+            .map(|name| class_member(&module.get_type(), &PyString::intern(self.py, name)));
+        let own_hook = globals.and_then(|globals| globals.get_item("__getattr__").ok()?);
+        let mut hooks = hooks.into_iter().chain([own_hook]).flatten();
+        if hooks.any(|hook| hook.cast().is_ok_and(|hook| self.libraries.of_function(hook).is_some())) {
+            self.opaque("what a library's __getattr__ loads into this module");
+        }
         self.members_of(module, Bookkeeping::Module, None)
     }
 
@@ -78,16 +138,22 @@ impl<'py> Walk<'_, 'py> {
             entries.chunks_exact(2).filter_map(|pair| Some((text(&pair[0])?, &pair[1]))).collect();
         members.sort_by(|(first, _), (second, _)| first.cmp(second));
         for (name, member) in members {
-            let task = self
-                .load_if_lazy(member.clone())?
-                .map_or_else(|| Task::Note("failed import".into()), Task::Value);
-            if let Some((node, prefix)) = self.depend(name, DependencyKind::Member, task)?.zip(prefix) {
-                self.notes
-                    .entries
-                    .entry(node)
-                    .and_modify(|entry| entry.name = format!("{prefix}.{}", entry.name));
-            }
+            let task = match self.load_if_lazy(member.clone())? {
+                // A module's own functions say what they read of its imports. `left_out` covers other code.
+                Some(member) => match self.library_module(&member).filter(|_| prefix.is_none()) {
+                    Some((release, name)) => Task::Note(format!("module {name} of {release}").into()),
+                    None => Task::Value(member),
+                },
+                None => Task::Note("failed import".into()),
+            };
+            let listed = prefix.map(|prefix| format!("{prefix}.{name}"));
+            let node = self.depend(name, DependencyKind::Member, task)?;
+            listed.into_iter().for_each(|listed| self.list_as(node, listed));
         }
         Ok(())
     }
+}
+
+fn name_in(globals: &Bound<'_, PyDict>) -> String {
+    globals.get_item("__name__").ok().flatten().as_ref().and_then(text).unwrap_or_default()
 }

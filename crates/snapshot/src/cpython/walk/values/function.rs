@@ -11,6 +11,7 @@ use crate::cpython::classes::{stored_text, text};
 use crate::cpython::guard::{Address, FUNCTION_FIELDS, Probe};
 use crate::cpython::library::Release;
 use crate::cpython::unless_raised;
+use crate::cpython::walk::left_out::LeftOut;
 use crate::cpython::walk::{Object, PartName, Task, Walk};
 use crate::tag::Tag;
 
@@ -35,6 +36,7 @@ impl<'py> Walk<'_, 'py> {
         }
         self.key.give_identity();
         self.key.tag(Tag::Function);
+        self.note_left_out(LeftOut::Titles);
         let name = self.fields(function)?.name;
         self.put_optional(name)?;
         self.link(Task::Code(function.clone(), None));

@@ -31,6 +31,9 @@ impl<'py> Walk<'_, 'py> {
         self.key.tag(Tag::Hashed);
         self.class_of(value);
         if self.key.is_on() {
+            if self.layout(&value.get_type()).has_identity {
+                self.key.give_identity();
+            }
             self.descend_into_stand_in()?;
             self.link(Task::StandIn(hasher.call1((value,))?));
         }

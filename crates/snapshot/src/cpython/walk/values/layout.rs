@@ -1,5 +1,6 @@
 //! What the instances of a class hold, and so how they are read.
 
+use std::cell::Cell;
 use std::rc::Rc;
 
 use livescope_inspect_compat::cpython::Registration;
@@ -57,6 +58,11 @@ pub(crate) struct Layout<'py> {
     pub registration: Option<Registration<'py>>,
     /// Whether code can tell one instance under two names from two equal ones.
     pub has_identity: bool,
+    /// Whether its buffer, if it has one, is all that an instance holds besides its attributes.
+    pub is_only_a_buffer: bool,
+    pub hidden_attributes: Option<&'static [known::HiddenAttribute]>,
+    /// Whether a store into an instance runs no code. It is worked out on first use.
+    pub stores_plainly: Cell<Option<bool>>,
     pub pickling: Pickling,
     pub bookkeeping: Bookkeeping,
     /// The names and descriptors of the `__slots__`.
@@ -89,8 +95,10 @@ impl<'py> Walk<'_, 'py> {
         let py = self.py;
         let native = native_base(class);
         let (mut listed, mut is_enum, mut own_slots) = (None, false, Vec::new());
+        let mut hidden_attributes = None;
         for base in class.mro().iter().filter_map(|base| base.cast_into::<PyType>().ok()) {
             let (module, name) = (module_name(&base), qualname(&base));
+            hidden_attributes = hidden_attributes.or_else(|| known::hidden_attributes(&module, &name));
             is_enum |= module == "enum" && name == "Enum";
             // A subclass written in C may hold more than its base does.
             let fits = |contents: &Contents| {
@@ -135,9 +143,12 @@ impl<'py> Walk<'_, 'py> {
         };
         let is_library = self.libraries.of_class(class).is_some();
         let has_identity = match contents {
-            Contents::Nothing | Contents::Foreign => is_unhashable(class) || compares_by_identity(class),
             Contents::Fields(names) => names == ["cell_contents"],
             Contents::Frozen | Contents::MappingView => false,
+            _ if !is_library && is_written_in_python(class) && contents != Contents::Tuple => true,
+            Contents::Nothing | Contents::Foreign | Contents::Wrapper(_) => {
+                is_unhashable(class) || compares_by_identity(class)
+            }
             _ => is_unhashable(class),
         };
         Layout {
@@ -147,6 +158,9 @@ impl<'py> Walk<'_, 'py> {
             is_library,
             registration: Registration::of(class),
             has_identity,
+            is_only_a_buffer: known::is_only_a_buffer(&module_name(&native), &qualname(&native)),
+            hidden_attributes,
+            stores_plainly: Cell::new(None),
             pickling,
             bookkeeping,
             slots: own_slots,

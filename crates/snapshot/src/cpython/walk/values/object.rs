@@ -10,6 +10,7 @@ use super::layout::{Contents, Layout, Pickling};
 use crate::cpython::bookkeeping::Bookkeeping;
 use crate::cpython::classes::{is_native_getter, is_slot, native_base, qualname, slots};
 use crate::cpython::guard::{Address, Probe, View};
+use crate::cpython::walk::left_out::LeftOut;
 use crate::cpython::walk::{Object, PartName, Task, Walk};
 use crate::tag::Tag;
 
@@ -20,6 +21,9 @@ impl<'py> Walk<'_, 'py> {
         self.class_of(object);
         if layout.has_identity {
             self.key.give_identity();
+        }
+        if let Some(hidden) = layout.hidden_attributes {
+            self.note_left_out(LeftOut::Attributes(hidden));
         }
         // Such an object stands for something that lives elsewhere, as a logger does.
         let is_handle = layout.contents == Contents::Nothing
@@ -55,7 +59,8 @@ impl<'py> Walk<'_, 'py> {
         let exports = unsafe { slots(&native_base(&layout.class)).tp_as_buffer.as_ref() }
             .is_some_and(|it| it.bf_getbuffer.is_some());
         let is_written = match self.key.encoder() {
-            Some(fields) => exports && buffer::write(object, fields)?,
+            // The bytes of a `bitarray` do not say how many bits it has, or in what order.
+            Some(fields) => exports && buffer::write(object, fields)? && layout.is_only_a_buffer,
             None => true,
         };
         if is_written || !self.pickled(object, layout)? {

@@ -73,6 +73,10 @@ fn parts(reduced: Object<'_>) -> PyResult<Vec<Object<'_>>> {
     let py = reduced.py();
     let mut parts = reduced.cast_into::<PyTuple>()?.as_slice().to_vec();
     parts.resize(parts.len().max(6), py.None().into_bound(py));
+    // Some classes give their `__dict__` as the state only once something has asked for it.
+    if parts[STATE].cast_exact::<pyo3::types::PyDict>().is_ok_and(|state| state.is_empty()) {
+        parts[STATE] = py.None().into_bound(py);
+    }
     for place in ITERATORS {
         if !parts[place].is_none() {
             let items = parts[place].try_iter()?.map(|item| py.check_signals().and(item));
