@@ -99,6 +99,11 @@ impl Access {
         }
     }
 
+    /// The scope of the frame that runs it.
+    pub fn frame(&self) -> ScopeId {
+        self.frame
+    }
+
     /// Whether it is a store or a deletion.
     pub fn is_write(&self) -> bool {
         matches!(self.mode, Mode::Store | Mode::Delete)

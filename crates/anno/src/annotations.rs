@@ -19,6 +19,11 @@ impl<T> Annotations<T> {
         self.values.get(node.index())?.as_ref()
     }
 
+    /// The node's value, to change.
+    pub fn get_mut(&mut self, node: NodeId) -> Option<&mut T> {
+        self.values.get_mut(node.index())?.as_mut()
+    }
+
     /// Whether the node has a value.
     pub fn has(&self, node: NodeId) -> bool {
         self.get(node).is_some()
