@@ -151,6 +151,14 @@ def test_arguments_count_whole_and_in_any_order():
     assert not snapshot.is_current() and names(snapshot.changes()) == ["a"]
 
 
+def test_a_private_parameter_goes_by_either_name():
+    class K:
+        def m(self, __x): ...
+
+    written, stored = (livescope.fingerprint(K.m, args={name: 1}) for name in ("__x", "_K__x"))
+    assert written == stored != livescope.fingerprint(K.m, args={"__x": 2})
+
+
 def test_ignored_names_neither_count_nor_are_watched(load):
     module = load("""
         import types

@@ -47,6 +47,10 @@ NOTICED = {
         "class C: __slots__ = 'n'\nc = C(); c.n = 1\ndef f(): return getattr(c, 'n')",
         "c.n = 2",
     ),
+    "slot behind a property": (
+        "class C: __slots__ = 'n'\nslot = C.n\nC.n = property(slot.__get__, slot.__set__)\nc = C(); c.n = 1\ndef f(): return c.n",
+        "c.n = 2",
+    ),
     "empty slot": ("class C: __slots__ = 'n'\nc = C()\ndef f(): return c.n", "c.n = 2"),
     "private name": ("class C:\n __n = 1\n def m(self): return self.__n\nf = C().m", "C._C__n = 2"),
     "item": ("T = {'k': 1}\ndef f(): return T['k']", "T['k'] = 2"),

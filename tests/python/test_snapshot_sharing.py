@@ -59,6 +59,16 @@ PAIRS = {
         "b = A()",
         "b = B()",
     ),
+    "views of one array": (
+        "import numpy\ndef f():\n a[1] = 2\n return b.sum()",
+        "a = numpy.ones(3); b = a[1:]",
+        "a = numpy.ones(3); b = a[1:].copy()",
+    ),
+    "where a view lies": (
+        "import numpy\na = numpy.ones(3)\ndef f():\n a[0] = 2\n return b.tolist()",
+        "b = a[:2]",
+        "b = a[1::-1]",
+    ),
     "receiver": (
         "def m(self):\n self.n = 2\n return b.n\nBox.m = m",
         "b = Box(1); f = b.m",

@@ -216,6 +216,29 @@ pub fn native_base<'py>(class: &Bound<'py, PyType>) -> Bound<'py, PyType> {
     class
 }
 
+/// The name and a descriptor of each of the `__slots__` that this very class declares.
+///
+/// They come from the class's layout, so a slot is found even if its member has been replaced or deleted.
+pub fn declared_slots<'py>(
+    class: &Bound<'py, PyType>,
+) -> PyResult<Vec<(Bound<'py, PyString>, Bound<'py, PyAny>)>> {
+    let (py, mut slots) = (class.py(), Vec::new());
+    let mut member = if is_written_in_python(class) { field!(class, tp_members) } else { null_mut() };
+    // SAFETY: the members of a live class are null, or an array that ends with one that has no name. A new
+    // descriptor owns the class, and with it the array.
+    unsafe {
+        while !member.is_null() && !(*member).name.is_null() {
+            let name = PyString::intern(py, &std::ffi::CStr::from_ptr((*member).name).to_string_lossy());
+            slots.push((
+                name,
+                Bound::from_owned_ptr_or_err(py, ffi::PyDescr_NewMember(class.as_type_ptr(), member))?,
+            ));
+            member = member.add(1);
+        }
+    }
+    Ok(slots)
+}
+
 /// An instance, made by the `__new__` of the [native base](native_base). No `__init__` runs.
 #[inline]
 pub fn new_instance<'py>(

@@ -53,7 +53,7 @@ impl<'a, 'py> Hashers<'a, 'py> {
     }
 
     fn find(&self, class: &Bound<'py, PyType>) -> Option<Bound<'py, PyAny>> {
-        let (py, bases) = (class.py(), class.mro());
+        let (py, bases) = (class.py(), livescope_runtime::class::mro(class));
         match bases.iter().find_map(|base| self.given.iter().find(|(class, _)| base.is(class))) {
             Some((_, hasher)) => Some(hasher.bind(py).clone()),
             None => bases.iter().find_map(|base| REGISTERED.get(&base)).map(|hasher| hasher.bind(py).clone()),

@@ -11,7 +11,7 @@ use smallvec::SmallVec;
 
 use super::bookkeeping::Bookkeeping;
 use namespace::Namespace;
-pub(crate) use probe::{Address, FUNCTION_FIELDS, Probe, View, all_attributes, class_dict, instance_dict};
+pub(crate) use probe::{Address, FUNCTION_FIELDS, Probe, View, all_attributes, instance_dict};
 pub(crate) use recorder::Recorder;
 
 #[derive(Clone, PartialEq, Eq, Hash)]

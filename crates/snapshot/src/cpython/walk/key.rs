@@ -113,10 +113,10 @@ impl KeyWriter {
     }
 
     /// Writes `node` as the open node's access, with these numbers, to a holder that may be written.
-    pub fn shared(&mut self, node: NodeId, access: [usize; 2], holder: NodeId) {
+    pub fn shared(&mut self, node: NodeId, access: &[usize], holder: NodeId) {
         let mut label = Encoder::default();
         label.field(Tag::Access, &[]);
-        access.into_iter().for_each(|number| label.number(number));
+        access.iter().for_each(|&number| label.number(number));
         self.labelled_edge(node, label, holder);
     }
 

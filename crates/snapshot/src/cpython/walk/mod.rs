@@ -151,6 +151,7 @@ impl<'a, 'py> Walk<'a, 'py> {
             walk.count_left_out()?;
         }
         walk.link_shared_holders()?;
+        walk.link_shared_memory();
         walk.key.finish(walk.tasks.len());
         Ok(walk)
     }

@@ -12,10 +12,14 @@
 //! counts whole, since whoever is given it may change it. Once the walk is over, each access to a written
 //! holder gets an edge to that holder's one node.
 //!
+//! Arrays whose memory overlaps, as that of `X` and `X[:10]` does, get edges to one holder too.
+//!
 //! For the same reason `TABLE[KEY]` is one item only if no code rebinds `KEY`. That is known too late, so
 //! the walk is then done again, and does not trust that key.
 
 use ahash::AHashMap;
+use livescope_runtime::buffer::Buffer;
+use livescope_runtime::class;
 use pyo3::prelude::*;
 use pyo3::types::{PyFunction, PyModule, PyType};
 use smallvec::SmallVec;
@@ -51,6 +55,13 @@ impl Access<'_> {
     }
 }
 
+/// Where the items of a buffer lie.
+struct Memory {
+    node: NodeId,
+    addresses: std::ops::Range<usize>,
+    strides: SmallVec<[usize; 2]>,
+}
+
 /// Where keys must not be taken from, as earlier walks of the same target have found.
 #[derive(Default)]
 pub(super) struct Distrusted<'py> {
@@ -63,6 +74,7 @@ pub(super) struct Distrusted<'py> {
 #[derive(Default)]
 pub(super) struct Sharing<'py> {
     accesses: Vec<Access<'py>>,
+    memories: Vec<Memory>,
     pub distrusted: Distrusted<'py>,
     /// Whether this walk has trusted a key that it should not have.
     pub has_misplaced_trust: bool,
@@ -109,6 +121,53 @@ impl<'py> Walk<'_, 'py> {
         access.into_iter().for_each(|AccessId(index)| self.sharing.accesses[index as usize].is_key = true);
     }
 
+    /// Notes where the buffer that is being visited lies. That of a stand-in is an accident.
+    pub(super) fn note_memory(&mut self, buffer: &Buffer<'py>) {
+        if self.visit.stand_in_depth > 0 || buffer.size() == 0 {
+            return;
+        }
+        let spans = buffer
+            .shape()
+            .iter()
+            .zip(buffer.strides())
+            .map(|(length, stride)| (length - 1).wrapping_mul(*stride));
+        let (below, above) = spans.fold((0, 0), |(below, above): (isize, isize), span| {
+            (below.wrapping_add(span.min(0)), above.wrapping_add(span.max(0)))
+        });
+        let last =
+            if buffer.strides().is_empty() { buffer.size() } else { above as usize + buffer.item_size() };
+        let addresses = buffer.address().wrapping_add_signed(below)..buffer.address().wrapping_add(last);
+        let strides = buffer.strides().iter().map(|&stride| stride as usize).collect();
+        self.sharing.memories.push(Memory { node: self.visit.node, addresses, strides });
+    }
+
+    /// Gives each of several buffers that overlap an edge, which says where in their memory it lies.
+    pub(super) fn link_shared_memory(&mut self) {
+        let mut memories = std::mem::take(&mut self.sharing.memories);
+        memories.sort_unstable_by_key(|memory| memory.addresses.start);
+        let mut rest = &memories[..];
+        while let Some(first) = rest.first() {
+            let mut end = first.addresses.end;
+            let overlaps = |memory: &&Memory| {
+                let is_inside = memory.addresses.start < end;
+                end = end.max(memory.addresses.end);
+                is_inside
+            };
+            let overlapping;
+            (overlapping, rest) = rest.split_at(1 + rest[1..].iter().take_while(overlaps).count());
+            if overlapping.len() > 1 {
+                let holder = self.tasks.reserve();
+                self.key.holder(holder);
+                for memory in overlapping {
+                    self.extend(memory.node);
+                    let offset = memory.addresses.start - first.addresses.start;
+                    self.link_holder(&[&[offset], &memory.strides[..]].concat(), holder);
+                    self.key.close();
+                }
+            }
+        }
+    }
+
     /// Gives each access to a written holder its edges, and finds the keys that were wrongly trusted.
     pub(super) fn link_shared_holders(&mut self) -> PyResult<()> {
         let mut accesses = std::mem::take(&mut self.sharing.accesses);
@@ -124,7 +183,7 @@ impl<'py> Walk<'_, 'py> {
                 self.py.check_signals()?;
                 for (route, location) in locations(access).iter().enumerate() {
                     let Some(&Some(holder)) = written.get(location) else { continue };
-                    self.link_holder([ordinal, route], holder);
+                    self.link_holder(&[ordinal, route], holder);
                     if access.is_key {
                         self.sharing.has_misplaced_trust = true;
                         self.sharing.distrusted.locations.insert(access.location(), access.holder.clone());
@@ -156,7 +215,7 @@ impl<'py> Walk<'_, 'py> {
             // An instance and its `vars` are two objects with one content. The dict's node stands for both.
             if let Some(dict) = whole_dict {
                 self.extend(node);
-                self.link_holder([0, 0], dict);
+                self.link_holder(&[0, 0], dict);
                 self.key.close();
             }
             for address in addresses {
@@ -175,7 +234,7 @@ impl<'py> Walk<'_, 'py> {
         Ok(written)
     }
 
-    fn link_holder(&mut self, access: [usize; 2], holder: NodeId) {
+    fn link_holder(&mut self, access: &[usize], holder: NodeId) {
         if self.coverage == Coverage::KeyAndGuard {
             self.key.shared(self.tasks.reserve(), access, holder);
         }
@@ -210,7 +269,7 @@ fn locations(access: &Access<'_>) -> SmallVec<[Location; 6]> {
     }
     let class = access.holder.cast::<PyType>().cloned().unwrap_or_else(|_| access.holder.get_type());
     if name != Address::NONE && !is_immutable(&class) {
-        let others = class.mro().into_iter().filter(|base| !base.is(&access.holder));
+        let others = class::mro(&class).into_iter().filter(|base| !base.is(&access.holder));
         found.extend(others.map(|base| (Address::of(&base), Address::NONE)));
     }
     found

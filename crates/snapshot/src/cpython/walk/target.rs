@@ -2,7 +2,7 @@
 
 use livescope_inspect_compat::cpython::{Callee, Layer, LayerKind, peel};
 use livescope_qual_names::QualName;
-use livescope_runtime::intern;
+use livescope_runtime::{class, function, intern};
 use pyo3::exceptions::PyTypeError;
 use pyo3::prelude::*;
 use pyo3::types::{PyFunction, PyType};
@@ -10,7 +10,7 @@ use pyo3::types::{PyFunction, PyType};
 use super::{Object, Task, Walk, report};
 use crate::DependencyKind;
 use crate::cpython::classes::{qualname, stored, stored_text, text};
-use crate::cpython::guard::{Address, Probe, class_dict};
+use crate::cpython::guard::{Address, Probe};
 use crate::tag::Tag;
 
 /// `Callee` refuses a cycle of wrappers, but user code may make one afterwards.
@@ -21,7 +21,7 @@ impl<'py> Walk<'_, 'py> {
         let function = match target.cast::<PyType>() {
             Ok(class) => {
                 self.notes.target = (qualname(class), report::show(class)?);
-                for member in class_dict(class).iter().flat_map(PyDictMethods::values) {
+                for member in class::own_members(class).iter().flat_map(PyDictMethods::values) {
                     self.enter_layers(&stored(&member, "fget").unwrap_or(member))?;
                 }
                 None
@@ -112,19 +112,20 @@ impl<'py> Walk<'_, 'py> {
             return Ok(());
         }
         let name = self.notes.target.0.clone();
-        let parameters = function.map(parameters).transpose()?.unwrap_or_default();
-        let mut args: Vec<_> = self
-            .options
-            .args
-            .iter()
-            .map(|(name, value)| (text(name.bind(py)).unwrap_or_default(), value))
-            .collect();
-        args.sort_by(|(first, _), (second, _)| first.cmp(second));
-        self.begin_definition(name.clone());
-        for (parameter, value) in args {
-            if !parameters.contains(&parameter) {
-                return Err(PyTypeError::new_err(format!("'{parameter}' is not a parameter of {name}")));
+        let code = function.map(function::code).transpose()?;
+        let mut args = Vec::new();
+        for (given, value) in &self.options.args {
+            let given = text(given.bind(py)).unwrap_or_default();
+            let parameter = code.as_ref().and_then(|code| Some(code.parameters().find(&given)?.to_string()));
+            let parameter = parameter
+                .ok_or_else(|| PyTypeError::new_err(format!("'{given}' is not a parameter of {name}")))?;
+            if !self.is_ignored(&QualName::symbol(&given)) {
+                args.push((parameter, value));
             }
+        }
+        args.sort_by(|(first, _), (second, _)| first.cmp(second));
+        self.begin_definition(name);
+        for (parameter, value) in args {
             let (name, value) = (QualName::symbol(&parameter), value.bind(py));
             if !self.is_ignored(&name) {
                 self.ignore_attributes_of(&name, value);
@@ -133,14 +134,4 @@ impl<'py> Walk<'_, 'py> {
         }
         Ok(())
     }
-}
-
-fn parameters(function: &Bound<'_, PyFunction>) -> PyResult<Vec<String>> {
-    let code = function.getattr("__code__")?;
-    let number = |name| code.getattr(name)?.extract::<usize>();
-    let starred =
-        (number("co_flags")? & (pyo3::ffi::CO_VARARGS | pyo3::ffi::CO_VARKEYWORDS) as usize).count_ones();
-    let mut names: Vec<String> = code.getattr("co_varnames")?.extract()?;
-    names.truncate(number("co_argcount")? + number("co_kwonlyargcount")? + starred as usize);
-    Ok(names)
 }

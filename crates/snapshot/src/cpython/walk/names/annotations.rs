@@ -2,6 +2,7 @@
 
 use ahash::AHashSet;
 use livescope_qual_names::QualName;
+use livescope_runtime::class::own_members;
 use pyo3::prelude::*;
 use pyo3::types::{IntoPyDict, PyDict, PyList, PyString, PyTuple, PyType};
 
@@ -9,15 +10,15 @@ use super::CodeContext;
 use super::lookup::LookedUp;
 use crate::DependencyKind;
 use crate::cpython::classes::{module_name, qualname, text};
-use crate::cpython::guard::{Address, Probe, View, class_dict};
+use crate::cpython::guard::{Address, Probe, View};
 use crate::cpython::unless_raised;
 use crate::cpython::walk::{Object, Task, Walk};
 
 impl<'py> Walk<'_, 'py> {
     pub(crate) fn class_annotations(&mut self, class: &Bound<'py, PyType>) -> PyResult<()> {
-        let Some(members) = class_dict(class) else { return Ok(()) };
+        let Some(members) = own_members(class) else { return Ok(()) };
         let getter =
-            class_dict(&self.py.get_type::<PyType>()).and_then(|it| it.get_item("__annotations__").ok()?);
+            own_members(&self.py.get_type::<PyType>()).and_then(|it| it.get_item("__annotations__").ok()?);
         // From 3.14 they are computed on demand. Before, asking would add an empty dictionary to the class.
         let computed = getter
             .filter(|_| cfg!(Py_3_14))

@@ -1,7 +1,7 @@
 //! One step along a name: a variable, an attribute or an item. Each records all that decided it.
 
-use livescope_runtime::intern;
-use pyo3::ffi;
+use livescope_namespace::cpython::{Location, Observer, has_hook, locate};
+use livescope_runtime::{class, descriptor, intern};
 use pyo3::prelude::*;
 use pyo3::types::{PyDict, PyFunction, PyInt, PyList, PyModule, PyString, PyTuple, PyType};
 
@@ -9,10 +9,10 @@ use super::CodeContext;
 use crate::DependencyKind;
 use crate::cpython::bookkeeping::Bookkeeping;
 use crate::cpython::classes::{
-    is_data_descriptor, is_descriptor, is_immutable, is_native_getter, is_slot, is_written_in_python,
-    module_name, qualname, slots, stored, stored_text, text,
+    is_descriptor, is_immutable, is_native_getter, is_slot, is_written_in_python, module_name, qualname,
+    stored, stored_text, text,
 };
-use crate::cpython::guard::{Probe, instance_dict};
+use crate::cpython::guard::{Probe, Recorder, instance_dict};
 use crate::cpython::unless_raised;
 use crate::cpython::walk::values::scalar;
 use crate::cpython::walk::{Object, Walk};
@@ -35,13 +35,40 @@ impl<'py> LookedUp<'py> {
     }
 }
 
-/// Which of CPython's routines looks up the attributes of a class's instances.
-#[derive(PartialEq)]
-enum Routine {
-    Instance,
-    Class,
-    Module,
-    Other,
+/// The guard records each read that decides where an attribute is.
+impl<'py> Observer<'py> for Recorder<'py> {
+    fn class_of(&mut self, object: &Object<'py>) -> Bound<'py, PyType> {
+        self.one(object, Probe::Class);
+        class::of(object)
+    }
+
+    fn member(&mut self, class: &Bound<'py, PyType>, name: &Bound<'py, PyString>) -> Option<Object<'py>> {
+        self.one(class, Probe::Member(name))
+    }
+
+    fn own(&mut self, instance: &Object<'py>, name: &Bound<'py, PyString>) -> Option<Object<'py>> {
+        self.one(instance, Probe::Own(name))
+    }
+
+    fn global(&mut self, globals: &Bound<'py, PyDict>, name: &Bound<'py, PyString>) -> Option<Object<'py>> {
+        Recorder::global(self, globals, name)
+    }
+
+    fn is_data_descriptor(&mut self, member: &Object<'py>) -> bool {
+        watch_descriptor_methods(self, member);
+        descriptor::is_data_descriptor(member)
+    }
+}
+
+/// A member of a class becomes a descriptor as soon as its own class gains one of these methods.
+fn watch_descriptor_methods<'py>(guard: &mut Recorder<'py>, member: &Object<'py>) {
+    let (py, class) = (member.py(), member.get_type());
+    if guard.is_on && (!is_immutable(&class) || member.is_instance_of::<PyModule>()) {
+        guard.one(member, Probe::Class);
+        for method in [intern!(py, "__get__"), intern!(py, "__set__"), intern!(py, "__delete__")] {
+            guard.one(&class, Probe::Member(method));
+        }
+    }
 }
 
 impl<'py> Walk<'_, 'py> {
@@ -119,74 +146,15 @@ impl<'py> Walk<'_, 'py> {
         base: &Object<'py>,
         name: &Bound<'py, PyString>,
     ) -> PyResult<LookedUp<'py>> {
-        let py = self.py;
-        self.guard.one(base, Probe::Class);
-        let class = base.get_type();
-        let routine = self.routine(&class);
-        let member = self.guard.one(&class, Probe::Member(name));
-        if routine == Routine::Other {
-            return Ok(LookedUp::NeedsWhole);
-        }
-        member.iter().for_each(|member| self.watch_descriptor_methods(member));
-        if let Some(descriptor) = member.as_ref().filter(|member| is_data_descriptor(member)) {
-            return Ok(self.described(base, name, descriptor));
-        }
-        let globals = instance_dict(base).filter(|_| routine == Routine::Module);
-        let own = match &globals {
-            Some(globals) => self.guard.global(globals, name),
-            None if routine == Routine::Class => self.guard.one(base, Probe::Member(name)),
-            None => self.guard.one(base, Probe::Own(name)),
-        };
-        Ok(match (own, member) {
+        Ok(match locate(base, name, &mut self.guard) {
+            Location::DataDescriptor(descriptor) => self.described(base, name, &descriptor),
+            Location::Own(value) => LookedUp::of(self.load_if_lazy(value)?),
             // A function is no method until an instance binds it.
-            (Some(own), _) if routine == Routine::Class && !own.is_instance_of::<PyFunction>() => {
-                self.watch_descriptor_methods(&own);
-                self.unbound(own)
-            }
-            (Some(own), _) => LookedUp::of(self.load_if_lazy(own)?),
-            (None, Some(member)) => self.unbound(member),
-            (None, None) => {
-                let hook = intern!(py, "__getattr__");
-                let has_hook = self.guard.one(&class, Probe::Member(hook)).is_some()
-                    || globals.is_some_and(|globals| self.guard.global(&globals, hook).is_some());
-                if has_hook { LookedUp::NeedsWhole } else { LookedUp::of(None) }
-            }
+            Location::OwnMember(member) if member.is_instance_of::<PyFunction>() => LookedUp::Value(member),
+            Location::OwnMember(member) | Location::Member(member) => self.unbound(member),
+            Location::Absent if !has_hook(base, &mut self.guard) => LookedUp::of(None),
+            Location::Absent | Location::Unknown => LookedUp::NeedsWhole,
         })
-    }
-
-    /// Whether the attributes of the class's instances are looked up as those of a plain object are.
-    pub(crate) fn has_ordinary_attributes(&mut self, class: &Bound<'py, PyType>) -> bool {
-        self.routine(class) == Routine::Instance
-    }
-
-    /// A member of a class becomes a descriptor as soon as its own class gains one of these methods.
-    fn watch_descriptor_methods(&mut self, member: &Object<'py>) {
-        let (py, class) = (self.py, member.get_type());
-        if self.guard.is_on && (!is_immutable(&class) || member.is_instance_of::<PyModule>()) {
-            self.guard.one(member, Probe::Class);
-            for method in [intern!(py, "__get__"), intern!(py, "__set__"), intern!(py, "__delete__")] {
-                self.guard.one(&class, Probe::Member(method));
-            }
-        }
-    }
-
-    fn routine(&mut self, class: &Bound<'py, PyType>) -> Routine {
-        let py = self.py;
-        let method = self.guard.one(class, Probe::Member(intern!(py, "__getattribute__")));
-        let Some(method) = method.filter(|method| method.get_type_ptr() == &raw mut ffi::PyWrapperDescr_Type)
-        else {
-            return Routine::Other;
-        };
-        // SAFETY: it is a live slot wrapper, whose fields never change.
-        let function = unsafe { (*method.as_ptr().cast::<ffi::PyWrapperDescrObject>()).d_wrapped }.addr();
-        let standard = [
-            (py.get_type::<PyAny>(), Routine::Instance),
-            (py.get_type::<PyType>(), Routine::Class),
-            (py.get_type::<PyModule>(), Routine::Module),
-        ];
-        let is_used = |class| slots(class).tp_getattro.is_some_and(|routine| routine as usize == function);
-        let place = standard.iter().position(|(class, _)| is_used(class));
-        place.and_then(|place| standard.into_iter().nth(place)).map_or(Routine::Other, |(_, routine)| routine)
     }
 
     /// What a data descriptor gives, if it only fetches something stored.
@@ -218,7 +186,8 @@ impl<'py> Walk<'_, 'py> {
 
     /// A member of a class, unless reading it would bind it or run code.
     fn unbound(&mut self, member: Object<'py>) -> LookedUp<'py> {
-        if member.get_type_ptr() == &raw mut ffi::PyStaticMethod_Type {
+        watch_descriptor_methods(&mut self.guard, &member);
+        if member.get_type().is(descriptor::static_method_class(self.py)) {
             return LookedUp::of(self.field(&member, "__func__"));
         }
         if is_descriptor(&member) { LookedUp::NeedsWhole } else { LookedUp::Value(member) }
@@ -262,15 +231,15 @@ impl<'py> Walk<'_, 'py> {
     fn has_no_store_hooks(&mut self, class: &Bound<'py, PyType>) -> bool {
         let object_class = self.py.get_type::<PyAny>();
         self.field(class, "__mro__");
-        class.mro().iter().filter(|base| !base.is(&object_class)).all(|base| {
+        class::mro(class).iter().filter(|base| !base.is(&object_class)).all(|base| {
             base.cast().is_ok_and(is_written_in_python)
                 && self.guard.attributes(&base, Bookkeeping::Class, &[]).chunks_exact(2).all(|pair| {
                     let is_hook = |name: String| {
                         matches!(&*name, "__setattr__" | "__delattr__" | "__setitem__" | "__delitem__")
                     };
-                    self.watch_descriptor_methods(&pair[1]);
+                    watch_descriptor_methods(&mut self.guard, &pair[1]);
                     !text(&pair[0]).is_some_and(is_hook)
-                        && (is_slot(&pair[1]) || slots(&pair[1].get_type()).tp_descr_set.is_none())
+                        && (is_slot(&pair[1]) || !descriptor::has_setter(&pair[1]))
                 })
         })
     }

@@ -1,7 +1,7 @@
 //! Classes and modules that count whole.
 
-use livescope_namespace::cpython::class_member;
 use livescope_qual_names::QualName;
+use livescope_runtime::class::{member as class_member, mro};
 use livescope_runtime::intern;
 use pyo3::prelude::*;
 use pyo3::types::{PyDict, PyModule, PyString, PyType};
@@ -67,7 +67,7 @@ impl<'py> Walk<'_, 'py> {
 
     /// The further values by which an enum's members are found. A flag keeps only a cache there.
     fn value_aliases(&mut self, class: &Bound<'py, PyType>) -> PyResult<()> {
-        let is_flag = class.mro().iter().any(|base| base.cast().is_ok_and(|base| qualname(base) == "Flag"));
+        let is_flag = mro(class).iter().any(|base| base.cast().is_ok_and(|base| qualname(base) == "Flag"));
         let name = self.identifier("_value2member_map_");
         let Some(by_value) = Probe::Member(name.as_borrowed())
             .read(class)

@@ -11,6 +11,7 @@
 //! guard may not call it, so it watches what the describer reads: `kernel.fn`, and through the property,
 //! `kernel._warps`. The rest of the object, such as its caches, may change.
 
+use livescope_namespace::cpython::{Location, locate};
 use pyo3::prelude::*;
 use pyo3::types::{PyFunction, PyModule, PyString, PyType};
 
@@ -64,10 +65,11 @@ impl<'py> Walk<'_, 'py> {
 
     /// For a describer's `object.name`: watches what that property or method reads. False if it is neither.
     pub(crate) fn watch_accessor(&mut self, object: &Object<'py>, name: &Bound<'py, PyString>) -> bool {
-        if object.is_instance_of::<PyType>() || !self.has_ordinary_attributes(&object.get_type()) {
+        let (Location::DataDescriptor(member) | Location::Member(member)) =
+            locate(object, name, &mut self.guard)
+        else {
             return false;
-        }
-        let Some(member) = self.guard.one(&object.get_type(), Probe::Member(name)) else { return false };
+        };
         let class = member.get_type();
         let is_property = !is_written_in_python(&class) && qualname(&class) == "property";
         let accessor = if is_property { self.field(&member, "fget") } else { Some(member) };

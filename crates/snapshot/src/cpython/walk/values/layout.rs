@@ -4,17 +4,14 @@ use std::cell::Cell;
 use std::rc::Rc;
 
 use livescope_inspect_compat::cpython::Registration;
-use livescope_namespace::cpython::class_member;
+use livescope_runtime::class::{self, is_unhashable, member as class_member};
 use livescope_runtime::intern;
-use pyo3::ffi;
 use pyo3::prelude::*;
 use pyo3::types::{PyString, PyType};
 
 use crate::cpython::bookkeeping::Bookkeeping;
-use crate::cpython::classes::{
-    is_slot, is_written_in_python, module_name, native_base, qualname, slots, stored,
-};
-use crate::cpython::guard::{Address, all_attributes};
+use crate::cpython::classes::{is_written_in_python, module_name, native_base, qualname, stored};
+use crate::cpython::guard::Address;
 use crate::cpython::walk::{Object, Walk, known};
 
 /// What an instance holds besides its dictionary and slots.
@@ -69,12 +66,6 @@ pub(crate) struct Layout<'py> {
     pub slots: Vec<(Object<'py>, Object<'py>)>,
 }
 
-fn is_unhashable(class: &Bound<'_, PyType>) -> bool {
-    slots(class)
-        .tp_hash
-        .is_some_and(|hash| hash as usize == ffi::PyObject_HashNotImplemented as *const () as usize)
-}
-
 fn compares_by_identity(class: &Bound<'_, PyType>) -> bool {
     let py = class.py();
     let equals = |class| class_member(class, intern!(py, "__eq__")).map(|member| Address::of(&member));
@@ -96,7 +87,7 @@ impl<'py> Walk<'_, 'py> {
         let native = native_base(class);
         let (mut listed, mut is_enum, mut own_slots) = (None, false, Vec::new());
         let mut hidden_attributes = None;
-        for base in class.mro().iter().filter_map(|base| base.cast_into::<PyType>().ok()) {
+        for base in class::mro(class).iter().filter_map(|base| base.cast_into::<PyType>().ok()) {
             let (module, name) = (module_name(&base), qualname(&base));
             hidden_attributes = hidden_attributes.or_else(|| known::hidden_attributes(&module, &name));
             is_enum |= module == "enum" && name == "Enum";
@@ -107,17 +98,10 @@ impl<'py> Walk<'_, 'py> {
             listed = listed.or_else(|| {
                 known::contents(&module, &name).filter(fits).map(|contents| (contents, base.is(class)))
             });
-            if is_written_in_python(&base) {
-                let mut members = Vec::new();
-                all_attributes(&base, Bookkeeping::Class, &[], |part| {
-                    members.push(part.clone());
-                    true
-                });
-                let own = members.chunks_exact(2).filter(|pair| is_slot(&pair[1]));
-                own_slots.extend(own.map(|pair| (pair[0].clone(), pair[1].clone())));
-            }
+            let slots = class::declared_slots(&base).unwrap_or_default();
+            own_slots.extend(slots.into_iter().map(|(name, descriptor)| (name.into_any(), descriptor)));
         }
-        let is_bare = slots(&native).tp_basicsize == slots(&py.get_type::<PyAny>()).tp_basicsize;
+        let is_bare = class::basic_size(&native) == class::basic_size(&py.get_type::<PyAny>());
         let (contents, is_exact) =
             listed.unwrap_or((if is_bare { Contents::Nothing } else { Contents::Foreign }, false));
         let overrides = |name: &Bound<'py, PyString>| {

@@ -1,14 +1,13 @@
 //! Containers and instances, by what they hold.
 
 use ahash::AHashMap;
-use livescope_namespace::cpython::class_member;
+use livescope_runtime::class::{exports_buffer, member as class_member};
 use pyo3::prelude::*;
 use pyo3::types::PyString;
 
-use super::buffer;
 use super::layout::{Contents, Layout, Pickling};
 use crate::cpython::bookkeeping::Bookkeeping;
-use crate::cpython::classes::{is_native_getter, is_slot, native_base, qualname, slots};
+use crate::cpython::classes::{is_native_getter, is_slot, native_base, qualname};
 use crate::cpython::guard::{Address, Probe, View};
 use crate::cpython::walk::left_out::LeftOut;
 use crate::cpython::walk::{Object, PartName, Task, Walk};
@@ -55,14 +54,9 @@ impl<'py> Walk<'_, 'py> {
     }
 
     fn foreign(&mut self, object: &Object<'py>, layout: &Layout<'py>) -> PyResult<()> {
-        // SAFETY: the table of a live class is null or valid.
-        let exports = unsafe { slots(&native_base(&layout.class)).tp_as_buffer.as_ref() }
-            .is_some_and(|it| it.bf_getbuffer.is_some());
-        let is_written = match self.key.encoder() {
-            // The bytes of a `bitarray` do not say how many bits it has, or in what order.
-            Some(fields) => exports && buffer::write(object, fields)? && layout.is_only_a_buffer,
-            None => true,
-        };
+        let exports = exports_buffer(&native_base(&layout.class));
+        // The bytes of a `bitarray` do not say how many bits it has, or in what order.
+        let is_written = !self.key.is_on() || exports && self.buffer(object)? && layout.is_only_a_buffer;
         if is_written || !self.pickled(object, layout)? {
             self.unwatched(format!("an object of type {}", qualname(&layout.class)));
         }

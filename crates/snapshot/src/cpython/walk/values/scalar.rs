@@ -9,6 +9,8 @@ use crate::tag::Tag;
 /// Anything longer is a node of its own, so that it is hashed once however often it is met.
 const MOST_INLINE: usize = 256;
 
+const PIECE: usize = 1 << 24;
+
 pub(crate) fn is_scalar(value: &Bound<'_, PyAny>) -> bool {
     value.is_exact_instance_of::<PyInt>()
         || value.is_exact_instance_of::<PyString>()
@@ -49,7 +51,7 @@ pub(crate) fn write(value: &Bound<'_, PyAny>, out: &mut Encoder) -> PyResult<()>
         }
     } else if let Ok(text) = value.cast::<PyString>() {
         match text.to_str() {
-            Ok(text) => out.text(text),
+            Ok(text) => in_pieces(py, Tag::Text, text.as_bytes(), out)?,
             Err(_) => {
                 let bytes =
                     py.get_type::<PyString>().call_method1("encode", (text, "utf-8", "surrogatepass"))?;
@@ -59,11 +61,23 @@ pub(crate) fn write(value: &Bound<'_, PyAny>, out: &mut Encoder) -> PyResult<()>
     } else if let Ok(float) = value.cast::<PyFloat>() {
         out.field(Tag::Float, &float.value().to_le_bytes());
     } else if let Ok(bytes) = value.cast::<PyBytes>() {
-        out.field(Tag::Bytes, bytes.as_bytes());
+        in_pieces(py, Tag::Bytes, bytes.as_bytes(), out)?;
     } else if let Ok(complex) = value.cast::<PyComplex>() {
         out.field(Tag::Complex, [complex.real().to_le_bytes(), complex.imag().to_le_bytes()].as_flattened());
     } else {
         out.field(if value.is_none() { Tag::None } else { Tag::Ellipsis }, &[]);
+    }
+    Ok(())
+}
+
+/// One field, with a look for signals between its pieces.
+fn in_pieces(py: Python<'_>, tag: Tag, content: &[u8], out: &mut Encoder) -> PyResult<()> {
+    out.open(tag, content.len());
+    for piece in content.chunks(PIECE) {
+        out.content(piece);
+        if piece.len() == PIECE {
+            py.check_signals()?;
+        }
     }
     Ok(())
 }
