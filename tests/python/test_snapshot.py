@@ -206,14 +206,6 @@ def test_what_reaches_unnamed_things_is_opaque(load, body, name):
     assert names(livescope.snapshot(load(f"def f(cls): {body}").f).opaque) == [name]
 
 
-@pytest.mark.parametrize(
-    ("statement", "opaque"),
-    [("import os", ["f"]), ("from os import path", ["f"]), ("from os import sep", [])],
-)
-def test_a_library_imported_without_source_is_opaque(load, statement, opaque):
-    assert names(livescope.snapshot(load(f"exec('def f(): {statement}')").f).opaque) == opaque
-
-
 def test_a_failed_import_is_unwatched(load):
     f = load("def f():\n import written_later").f
     snapshot = livescope.snapshot(f)

@@ -71,21 +71,27 @@ pub(crate) enum Target {
     },
 }
 
+/// The key of a subscript, which need not have a name.
 #[derive(Clone, Copy, Debug)]
-pub(crate) enum AccessKey {
+pub enum AccessKey {
+    /// `table[0]`
     Literal(LiteralId),
+    /// `table[k]`
     Read(AccessId),
+    /// `table[f()]`
     Computed,
 }
 
 /// What a store puts in a variable.
 #[derive(Clone, Copy, Debug)]
-pub(crate) enum Source {
+pub enum Source {
+    /// Anything else.
     Computed,
     /// `x = a.b`
     Alias(AccessId),
     /// `x = a.b(...)`
     Instance(AccessId),
+    /// The import with this index.
     Import(u32),
 }
 

@@ -134,7 +134,7 @@ impl Activity {
     }
 
     /// In `x = a`, the value of `a` is lost from sight unless that is the only binding of `x`.
-    fn mark_unfollowed_aliases_as_escaping(&mut self) {
+    pub(crate) fn mark_unfollowed_aliases_as_escaping(&mut self) {
         for id in self.accesses.ids() {
             if let Target::Variable { slot: Some(slot), source: Source::Alias(read), .. } =
                 self.accesses[id].target

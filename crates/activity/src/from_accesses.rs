@@ -1,7 +1,9 @@
 //! The reads among a tree's accesses.
 
-use livescope_anno::{Id, Table};
-use livescope_syntax::Tree;
+use std::ops::Range;
+
+use livescope_anno::{Id, NodeId, Table};
+use livescope_syntax::{Position, Tree};
 
 use crate::access::{AccessId, AccessKey, Source, Target};
 use crate::scopes::{SlotId, top};
@@ -11,28 +13,45 @@ impl Activity {
     /// The reads that have a qualified name. `tree` is the one that was analysed.
     pub fn into_reads(self, tree: &Tree) -> Reads {
         let in_body = |id: AccessId| self.body.as_ref().is_none_or(|body| body.contains(&id.index()));
-        let named = self.accesses.iter().filter(|&(id, access)| access.mode == Mode::Read && in_body(id));
+        let named = self
+            .accesses
+            .iter()
+            .filter(|&(id, it)| it.mode == Mode::Read && it.name.is_some() && in_body(id));
         let mut sorted = Vec::with_capacity(self.accesses.len());
-        sorted.extend(named.filter_map(|(id, access)| Some((tree.start(access.node), id, access.name?))));
-        sorted.sort_unstable_by_key(|&(position, id, _)| (position, id));
+        sorted.extend(named.map(|(id, _)| id));
+        sorted.sort_unstable_by_key(|&id| (tree.start(self.accesses[id].node), id));
+        self.list_reads(&sorted, &[], |_, node| (Some(node), tree.start(node)..tree.end(node))).0
+    }
 
+    /// Makes a read of each `listed` access, and gives the read of every access. The first of each pair in
+    /// `copies` shares the read of the second.
+    pub(crate) fn list_reads(
+        self,
+        listed: &[AccessId],
+        copies: &[(AccessId, AccessId)],
+        locate: impl Fn(AccessId, NodeId) -> (Option<NodeId>, Range<Position>),
+    ) -> (Reads, Table<AccessId, Option<ReadId>>) {
         let mut converter = Converter {
             activity: &self,
             read_ids: Table::filled(None, self.accesses.len()),
             variable_ids: Table::filled([None; 2], self.scopes.slots.len()),
             variables: Table::with_capacity(self.scopes.slots.len()),
         };
-        for (index, &(_, id, _)) in sorted.iter().enumerate() {
+        for (index, &id) in listed.iter().enumerate() {
             converter.read_ids[id] = Some(ReadId::from_index(index));
         }
-        let mut reads = Table::with_capacity(sorted.len());
-        for (position, id, name) in sorted {
+        for &(copy, original) in copies {
+            converter.read_ids[copy] = converter.read_ids[original];
+        }
+        let mut reads = Table::with_capacity(listed.len());
+        for &id in listed {
             let access = &self.accesses[id];
-            let (step, reassigned) = converter.step(access);
+            let ((step, reassigned), (node, span)) = (converter.step(access), locate(id, access.node));
             reads.push(Read {
-                node: Some(access.node),
-                name,
-                position,
+                node,
+                name: access.name.expect("only named accesses are listed"),
+                position: span.start,
+                end: span.end,
                 step,
                 reassigned,
                 usage: access.usage,
@@ -41,7 +60,11 @@ impl Activity {
         }
         let mut order = Vec::with_capacity(reads.len());
         order.extend(self.order.iter().filter_map(|&id| converter.read_ids[id]));
-        let variables = converter.variables;
+        if !copies.is_empty() {
+            let mut is_ordered = Table::filled(false, reads.len());
+            order.retain(|&read| !std::mem::replace(&mut is_ordered[read], true));
+        }
+        let Converter { variables, read_ids, .. } = converter;
         let mut reads = Reads {
             reads,
             variables,
@@ -51,7 +74,7 @@ impl Activity {
             symbols: self.symbols,
         };
         reads.link_equal_reads();
-        reads
+        (reads, read_ids)
     }
 }
 

@@ -12,8 +12,9 @@
 
 mod access;
 mod activity;
+#[doc(hidden)]
+pub mod builder;
 mod from_accesses;
-mod from_chains;
 pub mod graph;
 mod mangle;
 mod options;
@@ -29,8 +30,6 @@ mod walk;
 
 pub use access::{Access, AccessId, Mode};
 pub use activity::{Activity, Facts};
-#[doc(hidden)]
-pub use from_chains::ReadsBuilder;
 pub use mangle::mangle;
 pub use options::Options;
 pub use read::{Import, Key, Origin, Read, ReadId, Step, Usage, Variable, VariableId};

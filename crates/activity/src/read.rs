@@ -5,7 +5,7 @@ use livescope_qual_names::{LiteralId, NameId};
 use livescope_syntax::{Position, Symbol};
 
 define_id! {
-    /// A [`Read`]. They are numbered in source order.
+    /// A [`Read`]. They are numbered in source order, but for those of a cache key.
     pub struct ReadId;
 }
 
@@ -24,6 +24,8 @@ pub struct Read {
     pub name: NameId,
     /// Where it starts.
     pub position: Position,
+    /// Just after its end. In bytecode that has no columns for it, this is `position`.
+    pub end: Position,
     /// How its value is got.
     pub step: Step,
     /// Whether the code may have stored to this name, or deleted it, first. Prefixes have their own flag.
@@ -117,7 +119,7 @@ pub enum Origin {
 }
 
 /// One name of an `import` statement.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 pub struct Import {
     /// The dotted name, without leading dots. It is empty in `from . import a`.
@@ -128,7 +130,7 @@ pub struct Import {
     pub member: Option<Symbol>,
     /// `import a.b` binds `a`, where `import a.b as c` binds `a.b`.
     pub binds_top_package: bool,
-    /// The variable that it binds, mangled; `None` for an import that came from bytecode.
+    /// The variable that it binds, mangled; `None` if bytecode does something else with it.
     pub variable: Option<Symbol>,
 }
 

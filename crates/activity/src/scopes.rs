@@ -184,7 +184,7 @@ impl Scopes {
         slot
     }
 
-    fn add_slot(&mut self, scope: ScopeId, name: Symbol, is_global: bool) -> SlotId {
+    pub fn add_slot(&mut self, scope: ScopeId, name: Symbol, is_global: bool) -> SlotId {
         self.slots.push(Slot {
             name,
             scope,

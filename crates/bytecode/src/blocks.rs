@@ -28,6 +28,12 @@ pub(crate) struct Block {
     pub handler: Option<Handler>,
 }
 
+impl Block {
+    pub fn successors(&self) -> impl Iterator<Item = u32> + use<> {
+        [self.next, self.target, self.handler.map(|handler| handler.target)].into_iter().flatten()
+    }
+}
+
 #[derive(Debug)]
 pub(crate) struct Blocks {
     pub blocks: Vec<Block>,

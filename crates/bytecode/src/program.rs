@@ -79,11 +79,28 @@ pub enum Value {
 /// The bits of `co_flags`, from CPython's `code.h`.
 pub(crate) mod flags {
     pub const OPTIMIZED: u32 = 0x1;
+    pub const VARARGS_AND_VARKEYWORDS: u32 = 0x4 | 0x8;
+    /// `CO_GENERATOR`, `CO_COROUTINE` and `CO_ASYNC_GENERATOR`.
+    pub const RESUMABLE: u32 = 0x20 | 0x80 | 0x200;
     /// `CO_NESTED`, `CO_NOFREE`, `CO_NO_MONITORING_EVENTS`, `CO_HAS_DOCSTRING` and `CO_METHOD`.
     pub const WITHOUT_EFFECT: u32 = 0x10 | 0x40 | 0x200_0000 | 0x400_0000 | 0x800_0000;
 }
 
 impl Code {
+    /// The names in `co_freevars`.
+    pub fn free_variables(&self) -> &[Symbol] {
+        &self.variables[self.variables.len().saturating_sub(self.free_count)..]
+    }
+
+    pub(crate) fn parameter_count(&self) -> usize {
+        let [positional, _, keyword_only] = self.argument_counts.map(|count| count as usize);
+        positional + keyword_only + (self.flags & flags::VARARGS_AND_VARKEYWORDS).count_ones() as usize
+    }
+
+    pub(crate) fn is_resumable(&self) -> bool {
+        self.flags & flags::RESUMABLE != 0
+    }
+
     /// Whether it keeps its names in a mapping, as a class body or a module does.
     pub(crate) fn has_namespace(&self) -> bool {
         self.flags & flags::OPTIMIZED == 0

@@ -75,6 +75,11 @@ impl Names {
         this
     }
 
+    /// No names yet, with room for `capacity` of them.
+    pub fn with_capacity(capacity: usize) -> Self {
+        Self { names: Interner::with_capacity(capacity), ..Self::default() }
+    }
+
     fn name_for(&mut self, access: Access, tree: &Tree) -> Option<Name> {
         Some(match access {
             Access::Name(symbol) => Name::Symbol(symbol),
@@ -110,6 +115,11 @@ impl Names {
     /// The id of `name`, which is added if it is new.
     pub fn intern(&mut self, name: Name) -> NameId {
         self.names.intern(name)
+    }
+
+    /// The id of a literal, which is added if it is new.
+    pub fn intern_literal(&mut self, value: Constant) -> LiteralId {
+        self.literals.intern(value)
     }
 
     /// The id of `name`, if it has one.

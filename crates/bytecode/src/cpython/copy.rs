@@ -1,10 +1,11 @@
 //! Copies a code object into a [`Program`]. It does not recurse, and runs no user code.
 
 use ahash::AHashMap;
+use livescope_runtime::code::{CELL, Code as LiveCode};
 use livescope_runtime::intern;
 use livescope_syntax::{Constant, Symbol};
 use pyo3::prelude::*;
-use pyo3::types::{PyBytes, PyCode, PyFrozenSet, PySlice, PyString, PyTuple};
+use pyo3::types::{PyCode, PyFrozenSet, PySlice, PyString, PyTuple};
 
 use crate::{Code, Program, Value, ValueId};
 
@@ -82,14 +83,12 @@ impl<'py> Container<'py> {
 }
 
 /// The instructions and positions of a code object.
-pub(super) fn instructions_of(code: &Bound<'_, PyAny>) -> PyResult<Code> {
-    let py = code.py();
-    let bytes = |name| PyResult::Ok(code.getattr(name)?.cast::<PyBytes>()?.as_bytes().to_vec());
+pub(super) fn instructions_of(code: &LiveCode<'_>) -> PyResult<Code> {
     Ok(Code {
-        bytes: bytes(intern!(py, "co_code"))?,
-        exception_table: bytes(intern!(py, "co_exceptiontable"))?,
-        line_table: bytes(intern!(py, "co_linetable"))?,
-        first_line: code.getattr(intern!(py, "co_firstlineno"))?.extract().unwrap_or(0),
+        bytes: code.bytecode()?.as_bytes().to_vec(),
+        exception_table: code.exception_table().to_vec(),
+        line_table: code.line_table().to_vec(),
+        first_line: code.first_line(),
         ..Code::default()
     })
 }
@@ -97,7 +96,7 @@ pub(super) fn instructions_of(code: &Bound<'_, PyAny>) -> PyResult<Code> {
 impl Copied<'_> {
     fn container(&mut self, object: &Bound<'_, PyAny>, parts: Vec<ValueId>) -> PyResult<Value> {
         Ok(if object.is_exact_instance_of::<PyCode>() {
-            let code = self.code(object, parts)?;
+            let code = self.code(&LiveCode::cast(object.clone())?, parts)?;
             Value::Code(self.program.codes.push(code))
         } else if object.is_exact_instance_of::<PyTuple>() {
             Value::Tuple(parts)
@@ -108,37 +107,27 @@ impl Copied<'_> {
         })
     }
 
-    fn code(&mut self, code: &Bound<'_, PyAny>, constants: Vec<ValueId>) -> PyResult<Code> {
-        let py = code.py();
-        let number = |name| code.getattr(name)?.extract::<u32>();
-        let mut names = |field| -> PyResult<Vec<Symbol>> {
-            let tuple = code.getattr(field)?.cast_into::<PyTuple>()?;
-            tuple.as_slice().iter().map(|name| self.symbol(name)).collect()
-        };
-        let mut variables = names(intern!(py, "co_varnames"))?;
-        let mut cell_names = names(intern!(py, "co_cellvars"))?.into_iter().peekable();
-        // Both are in the order of the slots, and a variable that is in both has one slot.
-        let mut cells: Vec<_> =
-            (0..variables.len()).filter(|&slot| cell_names.next_if_eq(&variables[slot]).is_some()).collect();
-        cells.extend(variables.len()..variables.len() + cell_names.len());
-        variables.extend(cell_names);
-        let free = names(intern!(py, "co_freevars"))?;
-        variables.extend(&free);
+    fn code(&mut self, code: &LiveCode<'_>, constants: Vec<ValueId>) -> PyResult<Code> {
+        let parameters = code.parameters();
+        let counts = [parameters.positional.len(), parameters.positional_only, parameters.keyword_only.len()];
+        let kinds = code.variable_kinds().iter().enumerate();
         Ok(Code {
-            names: names(intern!(py, "co_names"))?,
-            name: Some(self.symbol(&code.getattr(intern!(py, "co_name"))?)?),
-            flags: number(intern!(py, "co_flags"))?,
-            argument_counts: [
-                number(intern!(py, "co_argcount"))?,
-                number(intern!(py, "co_posonlyargcount"))?,
-                number(intern!(py, "co_kwonlyargcount"))?,
-            ],
+            name: Some(self.symbol(&code.name())?),
+            flags: code.flags().cast_unsigned(),
+            argument_counts: counts.map(|count| count as u32),
             constants,
-            variables,
-            cells,
-            free_count: free.len(),
+            names: self.symbols(code.names())?,
+            variables: self.symbols(code.variables())?,
+            cells: kinds.filter_map(|(slot, kind)| (kind & CELL != 0).then_some(slot)).collect(),
+            free_count: code.free_variables().len(),
             ..instructions_of(code)?
         })
+    }
+
+    fn symbols(&mut self, names: &[Bound<'_, PyAny>]) -> PyResult<Vec<Symbol>> {
+        let mut symbols = Vec::with_capacity(names.len());
+        names.iter().try_for_each(|name| self.symbol(name).map(|symbol| symbols.push(symbol)))?;
+        Ok(symbols)
     }
 
     fn symbol(&mut self, name: &Bound<'_, PyAny>) -> PyResult<Symbol> {

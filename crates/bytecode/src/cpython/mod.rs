@@ -3,6 +3,7 @@
 mod copy;
 mod instruction_set;
 
+use livescope_runtime::code::Code;
 use pyo3::prelude::*;
 
 pub use self::copy::{Copied, copy_code};
@@ -23,5 +24,5 @@ pub fn is_same_code<'py>(one: &Bound<'py, PyAny>, other: &Bound<'py, PyAny>) -> 
 
 /// The spans of a code object's own instructions: see [`Code::spans`](crate::Code::spans).
 pub fn positions(code: &Bound<'_, PyAny>) -> PyResult<Vec<Span>> {
-    Ok(copy::instructions_of(code)?.spans(instruction_set(code.py())?).collect())
+    Ok(copy::instructions_of(&Code::cast(code.clone())?)?.spans(instruction_set(code.py())?).collect())
 }

@@ -6,6 +6,7 @@ mod builtin;
 mod bytecode;
 mod callee;
 mod chain;
+mod code_reads;
 mod declared;
 mod decorator;
 mod held;
@@ -18,8 +19,8 @@ mod stored;
 
 pub use argspecs::{argspec, call_args, full_argspec};
 pub use bind::bind;
-pub use bytecode::{Chain, CodeImport, CodeReads, read_bytecode};
 pub use callee::Callee;
+pub use code_reads::{Chain, CodeImport, CodeReads, read_bytecode};
 pub use decorator::{Unwrapped, rewrap};
 #[doc(hidden)]
 pub use decorator::{attach_decorator, forwarding_target, initialise_decorator};

@@ -2,26 +2,32 @@
 
 use std::sync::{Arc, OnceLock};
 
-use livescope_activity::{Activity, Options, Origin, Reads, ReadsBuilder, Usage};
+use livescope_activity::{Activity, Options, Reads};
 use livescope_anno::Table;
+use livescope_bytecode::cpython::{copy_code, instruction_set};
+use livescope_bytecode::{Decoded, Details, Purpose};
 use livescope_cache::cpython::WeakMap;
-use livescope_inspect_compat::cpython::{function_source, read_bytecode};
+use livescope_inspect_compat::cpython::function_source;
+use livescope_runtime::code::Code;
 use livescope_runtime::{Exception, intern};
 use livescope_syntax::cpython::parse_definition;
 use livescope_syntax::text::Definition;
-use livescope_syntax::{Position, Symbol, Tree};
+use livescope_syntax::{Symbol, Tree};
 use pyo3::exceptions::PySyntaxError;
 use pyo3::prelude::*;
-use pyo3::types::{PyFunction, PyString, PyTuple};
+use pyo3::types::{PyFunction, PyString};
 
 use super::private_class::private_class;
 
 static BY_CODE: WeakMap<Arc<Analysis>> = WeakMap::new();
+static FOR_KEYS: WeakMap<Arc<Analysis>> = WeakMap::new();
 
 /// The text, tree and reads of a code object. It holds no live value.
 pub struct Analysis {
     source: Result<Source, NoSource>,
     reads: Reads,
+    details: Details,
+    code_digest: Option<[u8; 32]>,
     identifiers: Table<Symbol, Identifier>,
 }
 
@@ -55,6 +61,29 @@ impl Analysis {
                 return BY_CODE.insert(&code, Arc::new(analysis));
             }
         }
+    }
+
+    /// The analysis that a cache key needs, from a code object's bytecode alone. No source is looked for.
+    pub fn of_bytecode(code: &Bound<'_, PyAny>) -> PyResult<Arc<Self>> {
+        if let Some(known) = FOR_KEYS.get(code) {
+            return Ok(known);
+        }
+        let program = copy_code(code)?.program;
+        let decoded = Decoded::new(&program, instruction_set(code.py())?);
+        let (reads, details) = decoded.read(Purpose::Key);
+        let source = Err(NoSource(Exception::SourceUnavailable, "only the bytecode was read".into()));
+        let (identifiers, code_digest) = (identifiers(&reads, code)?, Some(decoded.digest()));
+        FOR_KEYS.insert(code, Arc::new(Self { source, reads, details, code_digest, identifiers }))
+    }
+
+    /// The digest of the code's canonical form. Only [`of_bytecode`](Self::of_bytecode) gives one.
+    pub fn code_digest(&self) -> Option<[u8; 32]> {
+        self.code_digest
+    }
+
+    /// What the bytecode does with its reads. It is empty if the reads came from the source.
+    pub fn details(&self) -> &Details {
+        &self.details
     }
 
     /// The definition's text. Raises `SourceUnavailable` or `SourceChanged`.
@@ -105,20 +134,26 @@ impl Analysis {
 
     fn new(function: &Bound<'_, PyFunction>, code: &Bound<'_, PyAny>) -> PyResult<Self> {
         let source = Source::of(function, code)?;
-        let reads = match &source {
-            Ok(source) => source.activity().into_reads(&source.tree),
-            Err(_) => reads_in_bytecode(code)?,
-        };
-        let mut identifiers: Table<_, Identifier> =
-            reads.symbols().iter().map(|_| Identifier::default()).collect();
-        let free_variables = code.getattr(intern!(code.py(), "co_freevars"))?.cast_into::<PyTuple>()?;
-        for (index, name) in free_variables.iter().enumerate() {
-            if let Some(symbol) = reads.symbols().find(&name.cast::<PyString>()?.to_string_lossy()) {
-                identifiers[symbol].cell = Some(index as u32);
+        let (reads, details) = match &source {
+            Ok(source) => (source.activity().into_reads(&source.tree), Details::default()),
+            Err(_) => {
+                Decoded::new(&copy_code(code)?.program, instruction_set(code.py())?).read(Purpose::Listing)
             }
-        }
-        Ok(Self { source, reads, identifiers })
+        };
+        let identifiers = identifiers(&reads, code)?;
+        Ok(Self { source, reads, details, code_digest: None, identifiers })
     }
+}
+
+fn identifiers(reads: &Reads, code: &Bound<'_, PyAny>) -> PyResult<Table<Symbol, Identifier>> {
+    let mut identifiers: Table<_, Identifier> =
+        reads.symbols().iter().map(|_| Identifier::default()).collect();
+    for (index, name) in Code::cast(code.clone())?.free_variables().iter().enumerate() {
+        if let Some(symbol) = reads.symbols().find(&name.cast::<PyString>()?.to_string_lossy()) {
+            identifiers[symbol].cell = Some(index as u32);
+        }
+    }
+    Ok(identifiers)
 }
 
 impl Source {
@@ -150,25 +185,4 @@ impl Source {
         let options = Options::default().live_function(self.private_class.as_deref());
         Activity::with_options(&self.tree, options.deferred_annotations(cfg!(Py_3_14)))
     }
-}
-
-fn reads_in_bytecode(code: &Bound<'_, PyAny>) -> PyResult<Reads> {
-    let (found, mut reads) = (read_bytecode(code)?, ReadsBuilder::default());
-    for chain in &found.chains {
-        let origin = match (chain.is_parameter, chain.is_closure) {
-            (true, _) => Origin::Parameter,
-            (_, true) => Origin::Outer,
-            _ => Origin::Global,
-        };
-        let usage = if chain.is_called { Usage::Called } else { Usage::Escapes };
-        let position = Position { line: chain.line, column: chain.column };
-        reads.chain((&chain.root, origin), &chain.attributes, chain.reassigned_from, usage, position);
-    }
-    for import in &found.imports {
-        if import.members.is_empty() {
-            reads.import(&import.module, import.level, None);
-        }
-        import.members.iter().for_each(|member| reads.import(&import.module, import.level, Some(member)));
-    }
-    Ok(reads.finish())
 }

@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use livescope_activity::{Origin, ReadId, Step};
+use livescope_anno::Table;
 use livescope_inspect_compat::cpython::Callee;
 use livescope_qual_names::QualName;
 use livescope_syntax::text::Definition;
@@ -51,14 +52,15 @@ impl Resolution {
     /// One reference for each read, in source order.
     pub fn references(&self) -> impl Iterator<Item = Reference<'_>> {
         let (reads, has_source) = (self.analysis.reads(), self.analysis.tree().is_some());
-        // Bytecode does not show all that happens to a parameter; only snapshots make do with it.
-        let mut is_listed = true;
-        reads.iter().filter_map(move |(id, read)| {
-            if !has_source && let Step::Variable(root) = read.step {
-                is_listed = reads[root].origin != Origin::Parameter;
-            }
-            is_listed.then(|| self.reference(id))
-        })
+        // Without source only names from outside are listed: the compiler adds, drops and moves the others.
+        let mut is_listed = Table::filled(true, if has_source { 0 } else { reads.iter().len() });
+        for &id in &reads.evaluation_order()[..is_listed.len()] {
+            is_listed[id] = match reads[id].step {
+                Step::Variable(root) => matches!(reads[root].origin, Origin::Global | Origin::Outer),
+                step => step.base().is_some_and(|base| is_listed[base]),
+            };
+        }
+        reads.iter().filter(move |&(id, _)| has_source || is_listed[id]).map(|(id, _)| self.reference(id))
     }
 
     /// The reference for one of the analysis's reads.
