@@ -22,6 +22,8 @@ pub(super) struct KeyWriter {
     is_reopened: bool,
     fields: Encoder,
     edges: Vec<NodeId>,
+    /// The nodes that name a release of which something cannot be told.
+    pub doubted: Vec<(NodeId, Release)>,
 }
 
 impl KeyWriter {
@@ -91,6 +93,8 @@ impl KeyWriter {
 
     /// Something of a library, which counts by name and version.
     pub fn library_name(&mut self, release: &Release, name: &str) {
+        self.doubted
+            .extend(self.open.filter(|_| release.doubt().is_some()).map(|node| (node, release.clone())));
         self.field(Tag::Library, release.as_bytes());
         self.text(name);
     }

@@ -71,7 +71,9 @@ impl Walk<'_, '_> {
     pub fn manifest_and_values(&self) -> PyResult<(Manifest, Vec<Option<Py<PyAny>>>)> {
         let (graph, notes) = (self.key.graph(), &self.notes);
         let shapes = graph.shapes(|node| !node.is_dependency, || self.py.check_signals())?;
-        let (opaque, unwatched) = (self.spread(&notes.opaque), self.spread(&notes.unwatched));
+        let doubts = self.key.doubted.iter().filter_map(|(node, it)| Some((*node, it.doubt()?.to_owned())));
+        let blind_spots: Vec<_> = notes.opaque.iter().cloned().chain(doubts).collect();
+        let (opaque, unwatched) = (self.spread(&blind_spots), self.spread(&notes.unwatched));
         let mut numbers = OwnerNumbers::new(self);
         let dependency = |numbers: &mut OwnerNumbers, node, value, entry: &Entry, owner: &str| Dependency {
             name: entry.name.clone(),

@@ -1,21 +1,26 @@
 //! Telling the standard library and installed distributions from user code.
+//!
+//! A *library* counts by its [`Release`], and is not entered. Each question here comes down to a loaded
+//! module, and then to its file: `files` finds the file's release, and `upgrade` checks that the release on
+//! disk is the one that runs.
 
-use std::collections::BTreeMap;
-use std::path::{Path, PathBuf};
-use std::sync::Arc;
+mod files;
+mod upgrade;
+
+use std::ffi::OsString;
+use std::path::PathBuf;
 
 use ahash::AHashMap;
-use livescope_runtime::{Lock, intern};
+use livescope_runtime::class::{is_written_in_python, module_name, qualname};
+use livescope_runtime::object::instance_dict;
+use livescope_runtime::{dict, function, intern, module, unless_raised};
 use pyo3::prelude::*;
-use pyo3::types::{PyDict, PyFunction, PyModule, PyType};
+use pyo3::types::{PyDict, PyFunction, PyModule, PyString, PyType};
 
-use super::classes::{is_written_in_python, module_name, qualname, stored, stored_text, text};
-use super::guard::{Address, instance_dict};
-use super::unless_raised;
-use crate::installed::distribution_of;
-
-/// A distribution and its version, or `python` for the standard library.
-pub(crate) type Release = Arc<str>;
+use super::classes::{stored, stored_text, text};
+use super::guard::Address;
+pub(crate) use crate::installed::Release;
+use files::Version;
 
 /// Wrappers nested deeper than this are not believed to be a library's own.
 const MOST_LIBRARY_WRAPPERS: usize = 16;
@@ -29,9 +34,7 @@ pub(crate) struct Libraries<'a, 'py> {
 
 impl<'a, 'py> Libraries<'a, 'py> {
     pub fn new(py: Python<'py>, follow: &'a [String]) -> PyResult<Self> {
-        // SAFETY: the interpreter is running, and the call gives a borrowed reference to `sys.modules`.
-        let modules = unsafe { Bound::from_borrowed_ptr(py, pyo3::ffi::PyImport_GetModuleDict()) };
-        Ok(Self { modules: modules.cast_into()?, follow, namespaces: AHashMap::new() })
+        Ok(Self { modules: module::all(py), follow, namespaces: AHashMap::new() })
     }
 
     /// The release that the module with these globals belongs to. `None` is user code.
@@ -47,19 +50,34 @@ impl<'a, 'py> Libraries<'a, 'py> {
     fn classify(&mut self, globals: &Bound<'py, PyDict>) -> Option<Release> {
         let py = globals.py();
         let entry = |key| globals.get_item(key).ok().flatten();
-        let name = text(&entry(intern!(py, "__name__"))?).filter(|name| !self.is_followed(name))?;
+        let own_name = text(&entry(intern!(py, "__name__"))?).filter(|name| !self.is_followed(name))?;
+        let spec = entry(intern!(py, "__spec__")).unwrap_or_else(|| py.None().into_bound(py));
+        // A copy of a library's globals may hold anything. A module may have changed its `__name__`.
+        let is_loaded = |name: &String| self.namespace_of(name).is_some_and(|loaded| loaded.is(globals));
+        let imported_as = stored_text(&spec, "name");
+        (is_loaded(&own_name) || imported_as.as_ref().is_some_and(is_loaded)).then_some(())?;
         if let Some(file) = entry(intern!(py, "__file__")).and_then(path) {
-            return self.of_file(&name, file);
+            return files::release_of(
+                py,
+                &imported_as.unwrap_or(own_name),
+                file,
+                Version::Loaded(spec.unbind()),
+            );
         }
-        let origin = entry(intern!(py, "__spec__")).and_then(|spec| stored_text(&spec, "origin"));
-        if matches!(origin.as_deref(), Some("built-in" | "frozen")) && name != "__main__" {
+        if matches!(stored_text(&spec, "origin").as_deref(), Some("built-in" | "frozen"))
+            && own_name != "__main__"
+        {
             return Some("python".into());
         }
-        // Extensions make submodules that have no file. Marking this one first ends any cycle of names.
+        // Extensions make submodules that have no file. One with Python code of its own is a plugin.
+        let is_own_code =
+            |value: Bound<'py, PyAny>| value.cast().is_ok_and(|it| function::globals(it).is(globals));
+        if dict::entries(globals).any(|(_, value)| is_own_code(value)) {
+            return None;
+        }
+        // Marking this one first ends any cycle of names.
         self.namespaces.insert(Address::of(globals), (globals.clone(), None));
-        let is_loaded = self.namespace_of(&name).is_some_and(|loaded| loaded.is(globals));
-        let package = self.namespace_of(name.split_once('.').filter(|_| is_loaded)?.0)?;
-        self.of_namespace(&package)
+        self.of_namespace(&self.namespace_of(own_name.split_once('.')?.0)?)
     }
 
     /// The release of the loaded module with this name, or else of its nearest loaded package.
@@ -73,26 +91,40 @@ impl<'a, 'py> Libraries<'a, 'py> {
         }
     }
 
-    /// The release that importing the module would load, found without importing it.
+    /// The release that importing the module would load, found without importing it. `None` also if only
+    /// importing it can tell, as when a package extends its `__path__` to find plugins.
     pub fn of_importable(&mut self, module: &str) -> PyResult<Option<Release>> {
         let py = self.modules.py();
-        let top = module.split('.').next().unwrap_or(module);
         // Following a submodule means importing it.
-        if self.follow.iter().any(|name| name.split('.').next() == Some(top)) {
+        if self.follow.iter().any(|name| name.split('.').next() == module.split('.').next()) {
             return Ok(None);
         }
-        if let Some(globals) = self.namespace_of(top) {
-            return Ok(self.of_namespace(&globals));
+        let (mut release, mut folders) = (None, None);
+        for name in module.match_indices('.').map(|(end, _)| &module[..end]).chain([module]) {
+            if let Some(globals) = self.namespace_of(name) {
+                (release, folders) = (self.of_namespace(&globals), globals.get_item("__path__")?);
+            } else if release.is_none() || !self.modules.contains(name)? {
+                let spec = match (&release, folders) {
+                    (None, _) => py.import("importlib.util")?.call_method1("find_spec", (name,)),
+                    (_, Some(folders)) => {
+                        let finder = py.import("importlib.machinery")?.getattr("PathFinder")?;
+                        finder.call_method1("find_spec", (name, folders))
+                    }
+                    (_, None) => return Ok(None),
+                };
+                let Some(spec) = unless_raised(py, spec)? else { return Ok(None) };
+                (release, folders) = (of_spec(name, &spec), stored(&spec, "submodule_search_locations"));
+                folders = folders.filter(|folders| !folders.is_none());
+            }
+            if release.as_ref().is_none_or(|release| release.doubt().is_some()) {
+                return Ok(None);
+            }
         }
-        let spec = unless_raised(py, py.import("importlib.util")?.call_method1("find_spec", (top,)))?;
-        Ok(spec.and_then(|spec| stored(&spec, "origin")).and_then(|origin| match text(&origin)?.as_str() {
-            "built-in" | "frozen" => Some("python".into()),
-            _ => self.of_file(top, path(origin)?),
-        }))
+        Ok(release)
     }
 
     pub fn of_function(&mut self, function: &Bound<'py, PyFunction>) -> Option<Release> {
-        self.of_namespace(function.getattr(intern!(function.py(), "__globals__")).ok()?.cast().ok()?)
+        self.of_namespace(function::globals(function).cast().ok()?)
     }
 
     /// A class that a library made on request, as `make_dataclass` does, is not the library's own.
@@ -155,39 +187,19 @@ impl<'a, 'py> Libraries<'a, 'py> {
         };
         self.follow.iter().any(is_within)
     }
+}
 
-    /// The first answer stands for the process: an upgrade on disk does not change what is loaded.
-    fn of_file(&self, module: &str, file: PathBuf) -> Option<Release> {
-        static RELEASES: Lock<BTreeMap<PathBuf, Option<Release>>> = Lock::new(BTreeMap::new());
-        let py = self.modules.py();
-        if module.split('.').next() == Some("livescope") {
-            return Some("livescope".into());
-        }
-        if let Some(known) = RELEASES.with(py, |releases| releases.get(&file).cloned()) {
-            return known;
-        }
-        let release = if self.is_standard(module, &file) {
-            Some("python".into())
-        } else {
-            distribution_of(&file).map(Release::from)
-        };
-        RELEASES.with(py, |releases| releases.entry(file).or_insert(release).clone())
+/// The release of a module that has been found and not yet loaded.
+fn of_spec(name: &str, spec: &Bound<'_, PyAny>) -> Option<Release> {
+    let origin = stored(spec, "origin")?;
+    if matches!(&*text(&origin)?, "built-in" | "frozen") {
+        return Some("python".into());
     }
-
-    fn is_standard(&self, module: &str, file: &Path) -> bool {
-        let in_module = |module, name| self.namespace_of(module)?.get_item(name).ok()?;
-        let top = module.split('.').next().unwrap_or(module);
-        let is_listed =
-            in_module("sys", "stdlib_module_names").is_some_and(|names| names.contains(top).unwrap_or(false));
-        let library = in_module("os", "__file__").and_then(path);
-        let is_inside =
-            library.as_deref().and_then(Path::parent).and_then(|library| file.strip_prefix(library).ok());
-        let is_extension =
-            file.parent().is_some_and(|folder| folder.ends_with("lib-dynload") || folder.ends_with("DLLs"));
-        is_listed && (is_extension || is_inside.is_some_and(|rest| !rest.starts_with("site-packages")))
-    }
+    let file = path(origin)?;
+    let version = Version::on_disk(&file)?;
+    files::release_of(spec.py(), name, file, version)
 }
 
 fn path(object: Bound<'_, PyAny>) -> Option<PathBuf> {
-    object.cast::<pyo3::types::PyString>().ok()?.extract::<std::ffi::OsString>().ok().map(PathBuf::from)
+    object.cast::<PyString>().ok()?.extract::<OsString>().ok().map(PathBuf::from)
 }

@@ -1,0 +1,85 @@
+//! The release that a module's file belongs to, remembered for the process.
+
+use std::collections::BTreeMap;
+use std::fs;
+use std::path::{Path, PathBuf};
+
+use crate::installed::stamp::Stamp;
+use livescope_runtime::{Lock, module};
+use pyo3::prelude::*;
+
+use super::{path, upgrade};
+use crate::cpython::classes::stored;
+use crate::installed::{Release, Sites};
+
+static SITES: Lock<Sites> = Lock::new(Sites::new());
+
+/// The answers so far, by file. `None` is user code, which is right for any version of a file.
+static RELEASES: Lock<BTreeMap<PathBuf, Option<(Version, Release)>>> = Lock::new(BTreeMap::new());
+
+/// Which version of a file an answer is about.
+pub(super) enum Version {
+    /// The one that was loaded with this `__spec__`, whatever has happened on disk since. Importing or
+    /// reloading the module makes a new spec.
+    Loaded(Py<PyAny>),
+    /// The one that an import would load.
+    OnDisk(Stamp),
+}
+
+impl Version {
+    pub fn on_disk(file: &Path) -> Option<Self> {
+        Some(Self::OnDisk(Stamp::of(&fs::metadata(file).ok()?)))
+    }
+
+    pub fn is(&self, other: &Self) -> bool {
+        match (self, other) {
+            (Self::Loaded(one), Self::Loaded(other)) => one.is(other),
+            (Self::OnDisk(one), Self::OnDisk(other)) => one == other,
+            _ => false,
+        }
+    }
+}
+
+/// `file` holds the module called `name`. `None` is user code.
+pub(super) fn release_of(py: Python<'_>, name: &str, file: PathBuf, version: Version) -> Option<Release> {
+    let top = name.split('.').next().unwrap_or(name);
+    if top == "livescope" {
+        return Some("livescope".into());
+    }
+    let known = RELEASES.with(py, |releases| match releases.get(&file)? {
+        Some((known, release)) => known.is(&version).then(|| Some(release.clone())),
+        None => Some(None),
+    });
+    if let Some(known) = known {
+        return known;
+    }
+    let release = if is_standard(py, top, &file) {
+        Some("python".into())
+    } else {
+        installed(py, name, &file, &version)
+    };
+    let answer = release.clone().map(|release| (version, release));
+    // The spec that is replaced is dropped outside the lock.
+    let _replaced = RELEASES.with(py, |releases| releases.insert(file, answer));
+    release
+}
+
+fn installed(py: Python<'_>, name: &str, file: &Path, version: &Version) -> Option<Release> {
+    let installation = SITES.with(py, |sites| sites.installation_of(name, file))?;
+    let release = &installation.release;
+    Some(match upgrade::stale_module(py, &installation, file, version) {
+        Some(stale) => release.doubted(format!("{stale}, which was loaded before {release} was installed")),
+        None => release.clone(),
+    })
+}
+
+fn is_standard(py: Python<'_>, top: &str, file: &Path) -> bool {
+    let in_module = |module, name| stored(&module::loaded(py, module)?, name);
+    if !in_module("sys", "stdlib_module_names").is_some_and(|names| names.contains(top).unwrap_or(false)) {
+        return false;
+    }
+    let os_file = in_module("os", "__file__").and_then(path);
+    let within_library = os_file.as_deref().and_then(|os_file| file.strip_prefix(os_file.parent()?).ok());
+    file.parent().is_some_and(|folder| folder.ends_with("lib-dynload") || folder.ends_with("DLLs"))
+        || within_library.is_some_and(|rest| !rest.starts_with("site-packages"))
+}
