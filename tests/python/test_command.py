@@ -457,3 +457,93 @@ def test_a_long_chain_of_helpers_stays_narrow(run, write):
 def test_the_deps_of_a_library_module_are_those_of_its_functions(run):
     assert "TextWrapper.wrap" in run("deps", "textwrap").stdout
     assert "_whitespace" in run("deps", "textwrap", "--format", "dot").stdout
+
+
+CLASSES = """
+    import dataclasses, enum
+    class Base: pass
+    @dataclasses.dataclass
+    class Options:
+        top: int = 5
+        def __len__(self): return self.top
+    class Mode(enum.Enum):
+        FAST = 1
+    class Table(dict):
+        __tablename__ = None
+        scale = 2
+"""
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "report"),
+    [
+        ("scale = 2", "scale = 3", "Table.scale: 2 -> 3 (member of Table)"),
+        ("int = 5", "int = 6", "Options.top: 5 -> 6 (member of Options)"),
+        ("(dict)", "(Base)", "Table.__bases__[0]: <class dict> -> <class Base> (member of shapes)"),
+        ("self.top", "-self.top", "Options.__len__: code changed at shapes.py:6 (member of Options)"),
+    ],
+)
+def test_a_modules_key_covers_its_classes(run, write, old, new, report):
+    write("shapes.py", CLASSES)
+    run("fingerprint", "shapes.py", "--manifest", "saved.json")
+    write("shapes.py", CLASSES.replace(old, new))
+    assert report in run("fingerprint", "shapes.py", "--against", "saved.json", status=1).stdout.splitlines()
+
+
+def test_deps_leaves_out_generated_members(run, write):
+    write("shapes.py", CLASSES)
+    plain, full = (run("deps", "shapes.py", *options).stdout for options in ([], ["--generated"]))
+    assert all(
+        name in plain for name in ["Options.top", "Options.__len__", "Mode.FAST", "Table.__tablename__"]
+    )
+    for name in "Options.__init__", "Options.__dataclass_fields__", "Mode._member_names_":
+        assert name in full and name not in plain
+    assert "not shown: " in plain and "not shown: " not in full
+
+
+BRANCHES = """
+    ROWS, N = (n for n in [1]), 1
+    def leaf(): return next(ROWS), N
+    def middle(): return leaf()
+    def sound(): return N
+    def top(): return middle(), leaf(), sound()
+"""
+
+
+def test_deps_to_a_depth(run, write):
+    write("branches.py", BRANCHES)
+
+    def names(depth):
+        return re.findall(
+            r"^(.*)─ (\w+) = ", run("deps", "branches.py:top", "--depth", depth).stdout, re.MULTILINE
+        )
+
+    assert names("1") == [("├", "middle"), ("├", "leaf"), ("└", "sound")]
+    assert [name for _, name in names("2")] == ["middle", "leaf", "leaf", "next", "ROWS", "N", "sound", "N"]
+    assert "ROWS" not in run("deps", "branches.py:top", "--depth", "1", "--format", "dot").stdout
+    assert "whole manifest" in run("deps", "branches.py:top", "--depth=1", "--format=json", status=2).stderr
+
+
+def test_deps_with_only_the_problems(run, write):
+    write("branches.py", BRANCHES)
+    tree = run("deps", "branches.py:top", "--problems").stdout
+    assert re.findall(r"(\w+) = ", tree) == ["middle", "leaf", "ROWS", "leaf"]
+    assert run("deps", "branches.py:sound", "--problems").stdout == "sound\nnothing is opaque or unwatched\n"
+
+
+def test_whether_a_key_survives_a_restart(run, write):
+    write(
+        "runs.py",
+        """
+        import uuid
+        print("loaded")
+        WORDS, RUN = {"a", "b", "c"}, {"id": uuid.uuid4().hex, "n": 1}
+        def steady(): return WORDS
+        def unsteady(): return WORDS, RUN
+        """,
+    )
+    steady = run("fingerprint", "runs.py:steady", "--check-stable")
+    assert (steady.stdout, steady.stderr) == (run("fingerprint", "runs.py:steady").stdout, "loaded\n")
+    _, change = run("fingerprint", "runs.py:unsteady", "--check-stable", status=1).stdout.splitlines()
+    assert change.startswith("RUN['id']: <str ")
+    assert "has no 'absent'" in run("fingerprint", "runs.py:absent", "--check-stable", status=2).stderr

@@ -25,7 +25,7 @@ Examples:
 
 Exit status:
   0  done
-  1  --check found a fault, or --against a change
+  1  --check found a fault, or --against or --check-stable a change
   2  bad usage, or a target that does not load")]
 pub enum Command {
     /// Show what each name in a function refers to
@@ -89,6 +89,7 @@ pub struct Signature {
 #[derive(Args)]
 #[command(after_help = "Examples:
   livescope deps model.py:step
+  livescope deps model.py:step --problems
   livescope deps model.py --format dot | dot -Tsvg > deps.svg")]
 pub struct Deps {
     #[arg(help = TARGET)]
@@ -96,6 +97,15 @@ pub struct Deps {
     /// How to print the dependencies
     #[arg(long, value_enum, default_value_t = Format::Tree)]
     pub format: Format,
+    /// Show only the first N levels. 1 is what the target itself reads
+    #[arg(long, value_name = "N")]
+    pub depth: Option<usize>,
+    /// Show only the paths to what is opaque or unwatched
+    #[arg(long)]
+    pub problems: bool,
+    /// Also show the members that dataclasses, enums and the like add to a class
+    #[arg(long)]
+    pub generated: bool,
 }
 
 #[derive(Clone, Copy, ValueEnum)]
@@ -108,7 +118,8 @@ pub enum Format {
 #[derive(Args)]
 #[command(after_help = "Examples:
   livescope fingerprint model.py:step --manifest step.json
-  livescope fingerprint model.py:step --against step.json")]
+  livescope fingerprint model.py:step --against step.json
+  livescope fingerprint model.py:step --check-stable")]
 pub struct Fingerprint {
     #[arg(help = TARGET)]
     target: String,
@@ -118,6 +129,9 @@ pub struct Fingerprint {
     /// Print the changes since the manifest in FILE, and exit with 1 if there are any
     #[arg(long, value_name = "FILE")]
     pub against: Option<PathBuf>,
+    /// Key the target in two fresh processes, print what differs, and exit with 1 if anything does
+    #[arg(long, conflicts_with_all = ["manifest", "against"])]
+    pub check_stable: bool,
 }
 
 /// One `--arg`.

@@ -6,7 +6,6 @@ use std::path::Path;
 use livescope::snapshot::cpython::{Options, Snapshot};
 use livescope::snapshot::{Manifest, diff};
 use pyo3::prelude::*;
-use pyo3::types::{IntoPyDict, PyType};
 
 use crate::Verdict;
 use crate::arguments::Fingerprint;
@@ -14,11 +13,12 @@ use crate::failure::{Failure, warn};
 use crate::output::Output;
 use crate::target::Target;
 use crate::text::escape;
+use crate::values::short_path;
 
 pub fn run(target: &Target<'_>, options: &Fingerprint, output: &mut Output<'_>) -> Result<Verdict, Failure> {
     // Read first: both options may name one file.
     let old = options.against.as_deref().map(read).transpose()?;
-    let new = manifest(target)?;
+    let mut new = manifest(target)?;
     if let Some(path) = &options.manifest {
         fs::write(path, new.to_json() + "\n")
             .map_err(|error| Failure::Explained(format!("cannot write {}: {error}", path.display())))?;
@@ -30,6 +30,9 @@ pub fn run(target: &Target<'_>, options: &Fingerprint, output: &mut Output<'_>) 
             "the fingerprint cannot see all of {} in {}: {why}",
             dependency.name, dependency.owner
         ));
+    }
+    for file in new.owners.iter_mut().filter_map(|owner| owner.file.as_mut()).filter(|_| old.is_some()) {
+        *file = short_path(target.py(), file);
     }
     let changes = old.map(|old| diff(&old, &new)).unwrap_or_default();
     for change in &changes {
@@ -46,27 +49,22 @@ fn read(path: &Path) -> Result<Manifest, Failure> {
 
 /// The manifest that `livescope.snapshot` gives for a function or class.
 ///
-/// A module or a property is several functions, so it is taken as a class that has them for members.
+/// A module or a property is several definitions, so it is taken as a module that has only those.
 pub fn manifest(target: &Target<'_>) -> Result<Manifest, Failure> {
     let py = target.py();
     let mut options = Options::default();
-    let mut subject = target.object.clone();
-    if !subject.is_instance_of::<PyType>() {
-        let members = target.members()?;
-        match &members[..] {
-            [only] if !target.is_group() => subject = only.callable.clone(),
-            _ => {
-                let module = if target.is_group() { &target.object } else { &target.module };
-                let module: String = module.getattr("__name__")?.extract()?;
-                let body = members.iter().map(|member| (&member.name, &member.callable)).into_py_dict(py)?;
-                body.set_item("__module__", &module)?;
-                let name = target.name.as_ref().unwrap_or(&module);
-                subject = py.get_type::<PyType>().call1((name, (), body))?;
-                // Those of an installed package would otherwise count by name alone.
-                options.follow = vec![module];
-            }
+    let subject = match &target.definitions()?[..] {
+        [only] if !target.object.is_instance_of::<PyModule>() => only.callable.clone(),
+        definitions => {
+            let home = if target.is_group() { &target.object } else { &target.module };
+            let home_name: String = home.getattr("__name__")?.extract()?;
+            let group = PyModule::new(py, target.name.as_ref().unwrap_or(&home_name))?;
+            definitions.iter().try_for_each(|it| group.dict().set_item(&it.name, &it.callable))?;
+            // Those of an installed package would otherwise count by name alone.
+            options.follow = vec![home_name];
+            group.into_any()
         }
-    }
+    };
     let snapshot =
         Snapshot::take(&subject, options).map_err(|error| Failure::during(py, &target.text, error))?;
     Ok(snapshot.manifest().clone())

@@ -16,6 +16,7 @@ mod nearest;
 mod output;
 mod resolve;
 mod signature;
+mod stability;
 mod target;
 mod text;
 mod values;
@@ -64,7 +65,13 @@ fn main(py: Python<'_>, arguments: Vec<OsString>, is_embedded: bool) -> u8 {
             return if usage.use_stderr() { 2 } else { 0 };
         }
     };
-    load_and_run(py, &command, is_embedded.then_some(argv)).unwrap_or_else(|failure| failure.report(py))
+    let status = match &command {
+        Command::Fingerprint(options) if options.check_stable => {
+            stability::run(py, command.target(), is_embedded)
+        }
+        _ => load_and_run(py, &command, is_embedded.then_some(argv)),
+    };
+    status.unwrap_or_else(|failure| failure.report(py))
 }
 
 fn load_and_run(py: Python<'_>, command: &Command, handover: Option<Vec<OsString>>) -> Result<u8, Failure> {

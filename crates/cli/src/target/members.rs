@@ -62,6 +62,16 @@ pub fn of_group<'py>(name: &str, group: &Bound<'py, PyAny>) -> Result<Vec<Member
     Ok(search.found)
 }
 
+/// The classes that were written in a module.
+pub fn classes_of<'py>(module: &Bound<'py, PyModule>) -> PyResult<Vec<Member<'py>>> {
+    let home = module.name()?;
+    let class = |(name, value): (Bound<'py, PyAny>, Bound<'py, PyAny>)| {
+        value.cast::<PyType>().ok()?.module().ok().filter(|module| lossy(module) == lossy(&home))?;
+        Some(Member { name: lossy(name.cast().ok()?), callable: value })
+    };
+    Ok(module.dict().copy()?.into_iter().filter_map(class).collect())
+}
+
 /// Where a function must have been written, to count.
 enum Home<'py> {
     Module { globals: Bound<'py, PyAny> },

@@ -3,6 +3,7 @@
 mod import;
 mod members;
 
+use std::collections::HashSet;
 use std::path::{self, Path};
 
 use pyo3::exceptions::PyAttributeError;
@@ -74,6 +75,24 @@ impl<'py> Target<'py> {
             return Err(Failure::Explained(format!("{text} defines no function of its own in Python")));
         }
         Ok(members)
+    }
+
+    /// Like [`members`](Self::members), but a class stands for itself, with its attributes and bases.
+    pub fn definitions(&self) -> Result<Vec<Member<'py>>, Failure> {
+        let name = self.name.as_deref().unwrap_or_default();
+        if self.object.is_instance_of::<PyType>() {
+            return Ok(vec![Member { name: name.into(), callable: self.object.clone() }]);
+        }
+        let Ok(module) = self.object.cast::<PyModule>() else { return self.members() };
+        let mut definitions = members::classes_of(module)?;
+        if definitions.is_empty() {
+            return self.members();
+        }
+        let classes: HashSet<_> = definitions.iter().map(|class| class.name.clone()).collect();
+        let is_method =
+            |it: &Member<'_>| it.name.split_once('.').is_some_and(|(top, _)| classes.contains(top));
+        definitions.extend(members::of_group("", module)?.into_iter().filter(|it| !is_method(it)));
+        Ok(definitions)
     }
 }
 
