@@ -70,6 +70,7 @@ fn prepare_lazy_objects(module: &Bound<'_, PyModule>) -> PyResult<()> {
 #[pymodule(gil_used = false)]
 fn _native(module: &Bound<'_, PyModule>) -> PyResult<()> {
     let py = module.py();
+    livescope_runtime::require_main_interpreter(py)?;
     prepare_lazy_objects(module)?;
     let loaded = py.import("sys")?.getattr("modules")?;
     for (name, register) in SUBMODULES {

@@ -1,9 +1,10 @@
 //! The exception classes that every livescope crate raises.
 
-use crate::Once;
 use pyo3::exceptions::{PyException, PyOSError, PyValueError};
 use pyo3::prelude::*;
 use pyo3::types::{PyDict, PyTuple, PyType};
+
+use crate::{Once, inspectable};
 
 /// `livescope.Error` and its subclasses.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -40,7 +41,10 @@ impl Exception {
 
     /// An error of this class.
     pub fn new_err(self, py: Python<'_>, message: impl Into<String>) -> PyErr {
-        self.class(py).map_or_else(|error| error, |class| PyErr::from_type(class.clone(), message.into()))
+        self.class(py).map_or_else(
+            |error| error,
+            |class| inspectable(py, PyErr::from_type(class.clone(), message.into())),
+        )
     }
 
     /// Whether `error` is of this class or a subclass.

@@ -10,6 +10,8 @@ use pyo3::exceptions::PyRecursionError;
 use pyo3::ffi;
 use pyo3::prelude::*;
 
+use crate::inspectable;
+
 /// The start of `PyThreadState` in `cpython/pystate.h`, which PyO3 leaves opaque.
 #[repr(C)]
 struct ThreadHead {
@@ -73,6 +75,7 @@ pub fn without_python_calls<T>(py: Python<'_>, run: impl FnOnce() -> PyResult<T>
     };
     let result = run();
     drop(withheld);
+    let result = result.map_err(|error| inspectable(py, error));
     Some(result)
         .filter(|result| !result.as_ref().is_err_and(|error| error.is_instance_of::<PyRecursionError>(py)))
 }

@@ -3,6 +3,8 @@
 use pyo3::exceptions::{PyException, PyMemoryError, PyRecursionError, PyValueError};
 use pyo3::prelude::*;
 
+use crate::inspectable;
+
 /// Code that fails with this much room to recurse in would fail for any caller.
 const AMPLE_CALLS: usize = 500;
 const AMPLE_STACK_BYTES: usize = 128 << 10;
@@ -20,7 +22,7 @@ pub fn is_user_error(py: Python<'_>, error: &PyErr) -> bool {
 /// Keeps a [user's error](is_user_error) as the inner result. Any other error is the outer one.
 #[inline]
 pub fn catch_user_error<T>(py: Python<'_>, result: PyResult<T>) -> PyResult<PyResult<T>> {
-    match result {
+    match result.map_err(|error| inspectable(py, error)) {
         Err(error) if !is_user_error(py, &error) => Err(error),
         result => Ok(result),
     }
