@@ -58,7 +58,7 @@ impl<W: WeakKey, V> IdentityMap<W, V> {
     }
 
     /// How many entries are held, those of dead keys included.
-    pub(crate) fn held(&self) -> usize {
+    pub(crate) fn len_with_dead(&self) -> usize {
         self.entries.len()
     }
 

@@ -1,4 +1,4 @@
-//! Weak identity-keyed maps and compute-once entries.
+//! Maps whose keys are held weakly and compared by identity.
 
 #[cfg(feature = "python")]
 pub mod cpython;

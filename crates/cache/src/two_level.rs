@@ -55,7 +55,7 @@ impl<K: ?Sized, S: Eq + Hash, V> TwoLevelCache<K, S, V> {
 
     /// The bucket of `key`, made empty if there was none.
     pub fn bucket(&mut self, key: &Arc<K>) -> &mut HashMap<S, V> {
-        if self.buckets.held() >= self.sweep_at {
+        if self.buckets.len_with_dead() >= self.sweep_at {
             self.sweep();
         }
         // A `Weak` keeps its allocation, so no dead entry has this address.
@@ -65,7 +65,7 @@ impl<K: ?Sized, S: Eq + Hash, V> TwoLevelCache<K, S, V> {
     /// Drops the buckets of dead keys.
     pub fn sweep(&mut self) {
         drop(self.buckets.take_dead());
-        self.sweep_at = FIRST_SWEEP.max(2 * self.buckets.held());
+        self.sweep_at = FIRST_SWEEP.max(2 * self.buckets.len_with_dead());
     }
 
     /// How many live keys have a bucket.

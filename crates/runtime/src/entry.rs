@@ -13,7 +13,7 @@ const LEAST_STACK_BYTES: usize = 64 << 10;
 /// The first measurement of the main thread's stack takes about a millisecond, so calls this shallow skip it.
 const UNCHECKED_DEPTH_BYTES: usize = 32 << 10;
 
-/// Makes the thread safe at exit, and refuses a nested call that the stack has no room for.
+/// [Parks the thread at exit](park_at_exit), and refuses a nested call that the stack has no room for.
 ///
 /// User code may call in again without end, and before 3.14 Python counts calls, not the stack that they use.
 #[inline]

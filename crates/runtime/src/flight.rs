@@ -1,4 +1,7 @@
 //! Letting one of the threads that want a value compute it, while the others wait.
+//!
+//! A *flight* is one computation in progress, and its *leader* is the thread that runs it. A thread that would
+//! end up waiting for itself, directly or through other leaders, computes the value as well.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -12,7 +15,7 @@ use super::Lock;
 use super::park_at_exit;
 
 /// How often a waiting thread looks for a signal.
-const PATIENCE: Duration = Duration::from_millis(50);
+const SIGNAL_INTERVAL: Duration = Duration::from_millis(50);
 
 /// One table for the process, since a cycle of waits may run through several caches.
 static FLIGHTS: Lock<Flights> = Lock::new(Flights { running: BTreeMap::new(), waiting: Vec::new() });
@@ -24,7 +27,7 @@ struct Flights {
 
 struct Flight {
     leader: Thread,
-    /// After a fork, the leader is gone.
+    /// The leader's process. In a forked child the leader no longer exists.
     process: u32,
     is_done: AtomicBool,
 }
@@ -71,7 +74,7 @@ pub fn take_turn(py: Python<'_>, key: [u64; 4]) -> PyResult<Turn<'_>> {
             return Ok(Turn::Alongside);
         }
         if !flight.is_done.load(Ordering::Acquire) {
-            py.detach(|| thread::park_timeout(PATIENCE));
+            py.detach(|| thread::park_timeout(SIGNAL_INTERVAL));
         }
         FLIGHTS.with(py, |flights| flights.waiting.retain(|(waiter, _)| waiter.id() != this.id()));
         py.check_signals()?;
@@ -80,7 +83,7 @@ pub fn take_turn(py: Python<'_>, key: [u64; 4]) -> PyResult<Turn<'_>> {
 }
 
 impl Flights {
-    /// False if the wait would close a cycle. So there never is one, and the search ends.
+    /// Records the wait, unless it would close a cycle of waits. The table thus holds no cycle, so the search ends.
     fn start_waiting(&mut self, this: &Thread, flight: &Arc<Flight>) -> bool {
         let awaited_by_leader = |flight: &&Arc<Flight>| {
             self.waiting

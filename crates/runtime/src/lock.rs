@@ -1,4 +1,4 @@
-//! The one lock.
+//! A lock that neither a fork nor the collector can find held.
 
 use std::sync::{Mutex, PoisonError};
 

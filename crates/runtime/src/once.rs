@@ -5,7 +5,7 @@ use std::sync::OnceLock;
 use pyo3::PyTypeCheck;
 use pyo3::prelude::*;
 
-/// A value that is made with no lock held. Threads that come together may each make one; the first stands.
+/// A value that is made with no lock held. Threads that come together may each make one; the first is kept.
 ///
 /// PyO3's `PyOnceLock` stays locked while its thread waits for the interpreter or runs Python code. A child
 /// forked then, or a callback that comes back to the same cell, would wait for ever. This one is locked only

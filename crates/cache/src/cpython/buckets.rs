@@ -40,7 +40,7 @@ impl Buckets {
 
     /// How many keys have a bucket.
     pub fn count(&self, py: Python<'_>) -> usize {
-        self.0.with(py, |buckets| buckets.held())
+        self.0.with(py, |buckets| buckets.len_with_dead())
     }
 
     /// Shows the buckets to the collector.
@@ -60,11 +60,11 @@ impl Buckets {
             drop(table.upgrade().and_then(|table| table.with(py, |buckets| buckets.remove_if_dead(address))));
         })?;
         let fresh = PyDict::new(py).unbind();
-        let (standing, _unused) = self.0.with(py, |buckets| match buckets.get(address(key)) {
+        let (stored, _dropped_unlocked) = self.0.with(py, |buckets| match buckets.get(address(key)) {
             Some(first) => (first.clone_ref(py), Some((weak, fresh))),
             None => (fresh.clone_ref(py), buckets.insert(address(key), weak, fresh)),
         });
-        Ok(standing.into_bound(py))
+        Ok(stored.into_bound(py))
     }
 }
 
@@ -74,7 +74,7 @@ impl Default for Buckets {
     }
 }
 
-/// The key under which all functions with one body meet: `entity.__code__`, or else the entity.
+/// The key that all functions with one body share: `entity.__code__`, or else the entity.
 #[inline]
 pub fn code_key<'py>(entity: &Bound<'py, PyAny>) -> PyResult<Bound<'py, PyAny>> {
     if let Ok(function) = entity.cast::<PyFunction>() {
@@ -84,7 +84,7 @@ pub fn code_key<'py>(entity: &Bound<'py, PyAny>) -> PyResult<Bound<'py, PyAny>> 
     Ok(entity.getattr_opt(intern!(entity.py(), "__code__"))?.unwrap_or_else(|| entity.clone()))
 }
 
-/// The key under which a method meets itself for every receiver: its function, or else the entity.
+/// The key that the bound methods of one function share: its function, or else the entity.
 #[inline]
 pub fn unbound_key<'py>(entity: &Bound<'py, PyAny>) -> PyResult<Bound<'py, PyAny>> {
     if is_method(entity) { entity.getattr(intern!(entity.py(), "__func__")) } else { Ok(entity.clone()) }

@@ -26,26 +26,27 @@ impl<V: Clone + Send + 'static> WeakMap<V> {
         self.entries.with(key.py(), |entries| entries.get(address(key)).cloned())
     }
 
-    /// Stores `value` unless `key` already has one, and returns the one that stands.
+    /// Stores `value` unless `key` already has one, and returns the one that it then has.
     ///
     /// It is a `TypeError` if `key` cannot be weakly referenced.
     pub fn insert(&'static self, key: &Bound<'_, PyAny>, value: V) -> PyResult<V> {
-        let weak = self.watch(key)?;
-        let (standing, _unused) = self.entries.with(key.py(), |entries| match entries.get(address(key)) {
+        let weak = self.weak_key(key)?;
+        let (stored, _dropped_unlocked) = self.entries.with(key.py(), |entries| match entries.get(address(key)) {
             Some(first) => (first.clone(), Some((weak, value))),
             None => (value.clone(), entries.insert(address(key), weak, value)),
         });
-        Ok(standing)
+        Ok(stored)
     }
 
     /// Stores `value` in place of any that `key` has.
     pub fn replace(&'static self, key: &Bound<'_, PyAny>, value: V) -> PyResult<()> {
-        let weak = self.watch(key)?;
+        let weak = self.weak_key(key)?;
         drop(self.entries.with(key.py(), |entries| entries.insert(address(key), weak, value)));
         Ok(())
     }
 
-    fn watch(&'static self, key: &Bound<'_, PyAny>) -> PyResult<PyWeakKey> {
+    /// A weak reference whose death removes the entry.
+    fn weak_key(&'static self, key: &Bound<'_, PyAny>) -> PyResult<PyWeakKey> {
         PyWeakKey::new(key, |py, address| {
             drop(self.entries.with(py, |entries| entries.remove_if_dead(address)))
         })
