@@ -53,7 +53,7 @@ def test_bad_use_is_refused():
     with pytest.raises(ValueError, match="negative"):
         livescope.cached(maxsize=-1)
     with pytest.raises(livescope.OpaqueDependency):
-        livescope.cached(id, strict=True)(make(threading.Lock()))
+        livescope.cached(id, strict=True)(make(threading.local()))
 
 
 def test_options_count_with_their_types():

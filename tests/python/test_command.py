@@ -434,7 +434,7 @@ def test_deps_in_each_format(run, write):
         "graph.py",
         r"""
         import threading
-        LOCK, TABLE = threading.Lock(), {'"\\N&': 1}
+        LOCK, TABLE = threading.local(), {'"\\N&': 1}
         def ping(): return pong() + TABLE['"\\N&']
         def pong(): return ping(), LOCK
         """,

@@ -15,7 +15,7 @@ FIXTURES = Path(__file__).parents[2] / "crates/snapshot/tests/fixtures"
 
 KERNEL = """
     import threading
-    SHIFT, TOKEN, LOCK = 1, "swordfish", threading.Lock()
+    SHIFT, TOKEN, LOCK = 1, "swordfish", threading.local()
     def helper(x, k=2):
         return x * k + SHIFT
     def kernel(x):
@@ -181,7 +181,7 @@ def test_ignored_names_neither_count_nor_are_watched(load):
 def test_what_cannot_be_seen_is_listed(load, expression):
     module = load(f"""
         import sys
-        GENERATOR, HOLDER = (x for x in ()), [dict(out=sys.__stdout__)]
+        GENERATOR, HOLDER = (x for x in ()), [dict(given=sys.__stdin__)]
         def g(): return {expression}
         def f(): return g(), f
     """)
@@ -439,13 +439,13 @@ def test_a_librarys_callable_counts_whole_even_if_its_call_reads_nothing(install
 
 
 def test_whatever_is_listed_can_be_ignored_by_that_name(load):
-    load("import threading\nGUARD = threading.Lock()\n", name="sample_locks")
+    load("import threading\nGUARD = threading.local()\n", name="sample_locks")
     module = load("""
         import sample_locks, threading
         class Pool:
-            lock = threading.Lock()
+            lock = threading.local()
         POOL = Pool()
-        def f(mutex=threading.Lock()): return POOL, sample_locks
+        def f(mutex=threading.local()): return POOL, sample_locks
     """)
     listed = names(livescope.snapshot(module.f).opaque)
     assert listed == ["mutex", "Pool.lock", "GUARD"]

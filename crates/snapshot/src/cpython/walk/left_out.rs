@@ -34,6 +34,8 @@ pub(crate) enum LeftOut {
     LibraryModule,
     /// A library's class: its data.
     LibraryClass,
+    /// An instance of the user's subclass of an output: what is in its dictionary.
+    OwnAttributes,
     /// An instance that is known by its buffer or its pickle: these attributes.
     Attributes(&'static [known::HiddenAttribute]),
 }
@@ -55,11 +57,20 @@ pub(super) struct StrayNames {
     done: usize,
 }
 
+impl StrayNames {
+    pub fn all(&self) -> impl Iterator<Item = &str> {
+        self.old.union(&self.new).map(|name| &**name)
+    }
+}
+
 impl<'py> Walk<'_, 'py> {
     /// Notes that the running code reads this attribute from something unknown.
     pub(super) fn note_stray_name(&mut self, name: &str) {
         if known::reaches_unnamed(name) {
             self.opaque(format!("what {name} reaches"));
+        }
+        if name == "__dict__" {
+            self.note_attribute_order_is_read();
         }
         let StrayNames { old, new, .. } = &mut self.stray_names;
         if self.visit.coverage == self.coverage && !old.contains(name) && !new.contains(name) {
@@ -141,6 +152,13 @@ impl<'py> Walk<'_, 'py> {
                         let found = self.guard.one(value, Probe::Member(&identifier));
                         self.depend_on_left_out(value, name, found)?;
                     }
+                }
+            }
+            LeftOut::OwnAttributes => {
+                for name in ordinary_names() {
+                    let identifier = self.identifier(name);
+                    let found = self.guard.one(value, Probe::Own(&identifier));
+                    self.depend_on_left_out(value, name, found)?;
                 }
             }
             LeftOut::Attributes(hidden) => {

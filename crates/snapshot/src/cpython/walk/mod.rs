@@ -33,11 +33,13 @@ mod known;
 mod left_out;
 mod names;
 mod parts;
+mod patches;
 mod report;
 mod sharing;
 mod target;
 mod tasks;
 mod values;
+mod variables;
 
 use std::rc::Rc;
 
@@ -56,9 +58,11 @@ use crate::tag::Tag;
 use key::KeyWriter;
 use left_out::StrayNames;
 use parts::PartName;
+use patches::Patches;
 use report::Notes;
 use sharing::{Distrusted, Sharing};
 use tasks::{Coverage, Task, Tasks, Visit};
+use values::AttributeOrder;
 use values::layout::Layout;
 
 type Object<'py> = Bound<'py, PyAny>;
@@ -88,6 +92,8 @@ pub(crate) struct Walk<'a, 'py> {
     notes: Notes<'py>,
     sharing: Sharing<'py>,
     stray_names: StrayNames,
+    patches: Patches,
+    attribute_order: AttributeOrder,
     libraries: Libraries<'a, 'py>,
     hashers: Hashers<'a, 'py>,
     layouts: AHashMap<Address, Rc<Layout<'py>>>,
@@ -102,15 +108,20 @@ impl<'a, 'py> Walk<'a, 'py> {
     /// `is_weak` asks for a guard that does not keep the target's receiver alive.
     pub fn of(target: &Object<'py>, options: &'a Options, purpose: Purpose, is_weak: bool) -> PyResult<Self> {
         enter()?;
-        let mut walk = Self::once(target, options, purpose, is_weak, Distrusted::default())?;
+        let mut walk =
+            Self::once(target, options, purpose, is_weak, Distrusted::default(), AttributeOrder::default())?;
         for count in 2..=MOST_WALKS {
-            if !walk.has_imported && !walk.sharing.has_misplaced_trust {
+            if !walk.has_imported
+                && !walk.sharing.has_misplaced_trust
+                && !walk.attribute_order.was_wrongly_changed()
+            {
                 break;
             }
             let mut distrusted = std::mem::take(&mut walk.sharing.distrusted);
             distrusted.is_everything = count == MOST_WALKS;
+            let attribute_order = walk.attribute_order.carried_over();
             drop(walk);
-            walk = Self::once(target, options, purpose, is_weak, distrusted)?;
+            walk = Self::once(target, options, purpose, is_weak, distrusted, attribute_order)?;
         }
         Ok(walk)
     }
@@ -121,6 +132,7 @@ impl<'a, 'py> Walk<'a, 'py> {
         purpose: Purpose,
         is_weak: bool,
         distrusted: Distrusted<'py>,
+        attribute_order: AttributeOrder,
     ) -> PyResult<Self> {
         let py = target.py();
         let coverage = if purpose == Purpose::Guard { Coverage::GuardOnly } else { Coverage::KeyAndGuard };
@@ -135,6 +147,8 @@ impl<'a, 'py> Walk<'a, 'py> {
             coverage,
             sharing: Sharing::new(distrusted),
             stray_names: StrayNames::default(),
+            patches: Patches::default(),
+            attribute_order,
             libraries: Libraries::new(py, &options.follow)?,
             hashers: Hashers::new(&options.hashers),
             layouts: AHashMap::new(),
@@ -149,6 +163,7 @@ impl<'a, 'py> Walk<'a, 'py> {
         while !walk.tasks.is_done() {
             walk.run_tasks()?;
             walk.count_left_out()?;
+            walk.count_stray_patches()?;
         }
         walk.link_shared_holders()?;
         walk.link_shared_memory();

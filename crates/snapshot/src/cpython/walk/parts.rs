@@ -7,6 +7,7 @@ use super::report::{self, Entry};
 use super::values::scalar;
 use super::{Coverage, Object, Task, Walk};
 use crate::DependencyKind;
+use crate::cpython::classes::{qualname, stored_text};
 use crate::graph::NodeId;
 use crate::tag::Tag;
 
@@ -141,6 +142,22 @@ impl<'py> Walk<'_, 'py> {
             self.notes.entries.insert(node, Entry { name, kind, value: shown, line: None });
         }
         Ok(Some(node))
+    }
+
+    /// As `depend`, for a task that need not be a definition. The manifest lists it under the value's name.
+    pub(super) fn depend_as_value(
+        &mut self,
+        name: String,
+        kind: DependencyKind,
+        task: Task<'py>,
+    ) -> PyResult<()> {
+        if self.key.is_on() && !self.notes.owners.contains_key(&self.visit.node) {
+            let owner = self.tasks.object(self.visit.node).map(|value| {
+                stored_text(value, "__qualname__").unwrap_or_else(|| qualname(&value.get_type()))
+            });
+            self.begin_definition(owner.unwrap_or_else(|| self.notes.target.0.clone()));
+        }
+        self.depend(name, kind, task).map(drop)
     }
 
     /// Has the manifest show a dependency under a longer name than the one in the key.

@@ -96,6 +96,7 @@ impl<'py> Walk<'_, 'py> {
             let module = absolute_name(import, &context.globals)?;
             let library =
                 module.as_ref().map(|module| self.libraries.of_importable(module)).transpose()?.flatten();
+            module.iter().filter(|_| library.is_some()).for_each(|module| self.note_library_module(module));
             // A library is loaded only if data may be read from it: what is merely called counts by name.
             let needs_no_load = match member {
                 Some(_) => followed.is_some_and(|uses| !uses.is_more_than_called),

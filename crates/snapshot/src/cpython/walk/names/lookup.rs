@@ -15,7 +15,7 @@ use crate::cpython::classes::{
 use crate::cpython::guard::{Probe, Recorder, instance_dict};
 use crate::cpython::unless_raised;
 use crate::cpython::walk::values::scalar;
-use crate::cpython::walk::{Object, Walk};
+use crate::cpython::walk::{Object, Walk, known};
 
 /// What a step gives.
 #[derive(Clone)]
@@ -104,6 +104,9 @@ impl<'py> Walk<'_, 'py> {
     ) -> PyResult<LookedUp<'py>> {
         if scalar::is_scalar(base) {
             return Ok(LookedUp::NeedsWhole);
+        }
+        if name.to_str().is_ok_and(|name| known::names_standard_output(base, name)) {
+            return Ok(LookedUp::Note("standard output".into()));
         }
         let library = base.cast::<PyModule>().ok().and_then(|module| instance_dict(module));
         let Some(globals) = library.filter(|globals| self.libraries.of_namespace(globals).is_some()) else {

@@ -19,7 +19,7 @@ use crate::tag::Tag;
 impl<'py> Walk<'_, 'py> {
     pub(crate) fn class(&mut self, class: &Bound<'py, PyType>) -> PyResult<()> {
         let name = qualname(class);
-        let release = self.libraries.of_class(class);
+        let release = self.libraries.of_class(class).or_else(|| self.release_of_compiled(class));
         if !is_written_in_python(class)
             || release.is_some() && !self.entered.contains_key(&Address::of(class))
         {
@@ -29,8 +29,10 @@ impl<'py> Walk<'_, 'py> {
             if release.is_none() {
                 self.opaque(format!("the compiled class {name}"));
             }
-            self.key.library_name(&release.unwrap_or_default(), &format!("{}.{name}", module_name(class)));
-            return Ok(());
+            let name = format!("{}.{name}", module_name(class));
+            self.key.library_name(&release.unwrap_or_default(), &name);
+            self.library_callable(class, &name)?;
+            return self.class_patches(class);
         }
         self.key.give_identity();
         self.begin_definition(name.clone());
@@ -44,6 +46,7 @@ impl<'py> Walk<'_, 'py> {
         let bases = self.field(class, "__bases__");
         self.put_as("__bases__", bases)?;
         self.members_of(class, Bookkeeping::Class, name.rsplit('.').next())?;
+        self.settings_sources(class)?;
         self.virtual_subclasses(class)?;
         self.value_aliases(class)?;
         self.class_annotations(class)
@@ -93,6 +96,7 @@ impl<'py> Walk<'_, 'py> {
     pub(crate) fn module(&mut self, module: &Bound<'py, PyModule>) -> PyResult<()> {
         if let Some((release, name)) = self.library_module(module) {
             self.key.library_name(&release, &name);
+            self.note_library_module(&name);
             self.note_left_out(LeftOut::LibraryModule);
             return Ok(());
         }

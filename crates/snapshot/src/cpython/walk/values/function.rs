@@ -12,7 +12,7 @@ use crate::cpython::guard::{Address, FUNCTION_FIELDS, Probe};
 use crate::cpython::library::Release;
 use crate::cpython::unless_raised;
 use crate::cpython::walk::left_out::LeftOut;
-use crate::cpython::walk::{Object, PartName, Task, Walk};
+use crate::cpython::walk::{Object, Task, Walk, known};
 use crate::tag::Tag;
 
 /// The attributes of a function that can be replaced, as they were at one moment.
@@ -52,7 +52,7 @@ impl<'py> Walk<'_, 'py> {
             self.field(function, "__code__");
             self.key.library_name(&release, &name);
             self.key.text(&definition);
-            return Ok(true);
+            return self.library_callable(function, &name).map(|()| true);
         }
         if stored_text(&code, "co_filename")
             .is_some_and(|file| file.starts_with('<') && !file.starts_with("<frozen"))
@@ -84,9 +84,16 @@ impl<'py> Walk<'_, 'py> {
         self.function_attributes(function).map(|()| true)
     }
 
+    /// What comes with a library's function or class, which is called `name`.
+    pub(super) fn library_callable(&mut self, _callable: &Object<'py>, name: &str) -> PyResult<()> {
+        let (module, name) = name.rsplit_once('.').unwrap_or_default();
+        self.note_library_module(module);
+        if known::reads_any_variable(module, name) { self.depend_on_environment() } else { Ok(()) }
+    }
+
     fn function_attributes(&mut self, function: &Bound<'py, PyFunction>) -> PyResult<()> {
         let entries = self.own_attributes(function, Bookkeeping::Wrapper);
-        self.put_pairs(&entries, PartName::Attribute)
+        self.put_attributes(&entries)
     }
 
     pub(crate) fn fields(&mut self, function: &Bound<'py, PyFunction>) -> PyResult<Fields<'py>> {

@@ -30,6 +30,12 @@ pub(crate) enum Contents {
     Fields(&'static [&'static str]),
     /// It is these attributes, and any that its user has put on it, as on a function.
     Wrapper(&'static [&'static str]),
+    /// It is the function that it wraps, and any attributes that its user has put on it. It keeps results.
+    Memoizer,
+    /// It only takes output or orders threads.
+    Output,
+    /// It is `os.environ`.
+    Environment,
     /// It shows the one mapping that it refers to.
     MappingView,
     /// It never changes, and is what it pickles as.
@@ -60,6 +66,9 @@ pub(crate) struct Layout<'py> {
     pub hidden_attributes: Option<&'static [known::HiddenAttribute]>,
     /// Whether a store into an instance runs no code. It is worked out on first use.
     pub stores_plainly: Cell<Option<bool>>,
+    pub may_have_padding: bool,
+    /// Whether it has a `write`, as a stream has.
+    pub can_be_written_to: bool,
     pub pickling: Pickling,
     pub bookkeeping: Bookkeeping,
     /// The names and descriptors of the `__slots__`.
@@ -93,7 +102,9 @@ impl<'py> Walk<'_, 'py> {
             is_enum |= module == "enum" && name == "Enum";
             // A subclass written in C may hold more than its base does.
             let fits = |contents: &Contents| {
-                *contents == Contents::Frozen || base.is(&native) || is_written_in_python(&base)
+                matches!(contents, Contents::Frozen | Contents::Output)
+                    || base.is(&native)
+                    || is_written_in_python(&base)
             };
             listed = listed.or_else(|| {
                 known::contents(&module, &name).filter(fits).map(|contents| (contents, base.is(class)))
@@ -122,15 +133,15 @@ impl<'py> Walk<'_, 'py> {
         };
         let bookkeeping = match contents {
             _ if is_enum => Bookkeeping::EnumMember,
-            Contents::Fields(_) | Contents::Wrapper(_) => Bookkeeping::Wrapper,
+            Contents::Fields(_) | Contents::Wrapper(_) | Contents::Memoizer => Bookkeeping::Wrapper,
             _ => Bookkeeping::Instance,
         };
         let is_library = self.libraries.of_class(class).is_some();
         let has_identity = match contents {
             Contents::Fields(names) => names == ["cell_contents"],
-            Contents::Frozen | Contents::MappingView => false,
+            Contents::Frozen | Contents::MappingView | Contents::Output | Contents::Environment => false,
             _ if !is_library && is_written_in_python(class) && contents != Contents::Tuple => true,
-            Contents::Nothing | Contents::Foreign | Contents::Wrapper(_) => {
+            Contents::Nothing | Contents::Foreign | Contents::Wrapper(_) | Contents::Memoizer => {
                 is_unhashable(class) || compares_by_identity(class)
             }
             _ => is_unhashable(class),
@@ -145,6 +156,8 @@ impl<'py> Walk<'_, 'py> {
             is_only_a_buffer: known::is_only_a_buffer(&module_name(&native), &qualname(&native)),
             hidden_attributes,
             stores_plainly: Cell::new(None),
+            may_have_padding: known::may_have_padding(&module_name(&native), &qualname(&native)),
+            can_be_written_to: class_member(class, intern!(py, "write")).is_some(),
             pickling,
             bookkeeping,
             slots: own_slots,

@@ -9,15 +9,22 @@
 //! | `jit(helper)` | the function and the settings | [`wrapper`] |
 //! | `[a, b]`, `Model()` | its class, items and attributes | [`object`], as its class's [`layout`] says |
 //! | `numpy.ones(3)` | its bytes | [`buffer`] |
+//! | a logger, a lock | its class | [`output`] |
 //! | `Decimal(1)` | what it pickles as | [`pickle`] |
 
+mod attribute_order;
 mod buffer;
 mod class;
 pub(super) mod code;
+mod compiled;
 pub(super) mod function;
 mod hashers;
+mod inner_pickles;
 pub(super) mod layout;
+mod memoized;
 mod object;
+mod output;
+mod padded;
 mod pickle;
 pub(super) mod scalar;
 mod wrapper;
@@ -31,6 +38,7 @@ use crate::cpython::classes::{qualname, stored, stored_text};
 use crate::cpython::guard::Address;
 use crate::digest::Encoder;
 use crate::tag::Tag;
+pub(super) use attribute_order::AttributeOrder;
 
 impl<'py> Walk<'_, 'py> {
     pub(crate) fn value_without_hasher(&mut self, value: &Object<'py>) -> PyResult<()> {
@@ -84,6 +92,9 @@ impl<'py> Walk<'_, 'py> {
     fn builtin(&mut self, builtin: &Bound<'py, PyCFunction>) -> PyResult<()> {
         let name = stored_text(builtin, "__name__").unwrap_or_default();
         let module = stored_text(builtin, "__module__").unwrap_or_default();
+        if name == "vars" && module == "builtins" {
+            self.note_attribute_order_is_read();
+        }
         let receiver = stored(builtin, "__self__").filter(|it| {
             !it.is_none() && !it.is_instance_of::<PyModule>() && !it.is_instance_of::<PyCapsule>()
         });

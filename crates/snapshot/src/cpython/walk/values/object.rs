@@ -16,6 +16,9 @@ use crate::tag::Tag;
 impl<'py> Walk<'_, 'py> {
     pub(crate) fn instance(&mut self, object: &Object<'py>) -> PyResult<()> {
         let layout = self.layout(&object.get_type());
+        if self.standard_output(object, &layout) {
+            return Ok(());
+        }
         self.key.tag(Tag::Object);
         self.class_of(object);
         if layout.has_identity {
@@ -24,7 +27,10 @@ impl<'py> Walk<'_, 'py> {
         if let Some(hidden) = layout.hidden_attributes {
             self.note_left_out(LeftOut::Attributes(hidden));
         }
-        // Such an object stands for something that lives elsewhere, as a logger does.
+        if self.padded(object, &layout)? {
+            return Ok(());
+        }
+        // Such an object stands for something that lives elsewhere, as a file system does.
         let is_handle = layout.contents == Contents::Nothing
             && layout.is_library
             && layout.pickling == Pickling::OwnReduce;
@@ -35,7 +41,11 @@ impl<'py> Walk<'_, 'py> {
             }
             Contents::Foreign => self.foreign(object, &layout),
             _ if is_handle => self.foreign(object, &layout),
-            Contents::Fields(_) | Contents::Wrapper(_) => self.stored_state(object, &layout),
+            Contents::Output => self.output(&layout),
+            Contents::Environment => self.all_variables(object),
+            Contents::Fields(_) | Contents::Wrapper(_) | Contents::Memoizer => {
+                self.stored_state(object, &layout)
+            }
             _ if layout.pickling == Pickling::Inherited || !self.key.is_on() => {
                 self.stored_state(object, &layout)
             }
@@ -74,7 +84,12 @@ impl<'py> Walk<'_, 'py> {
     /// All that the object holds, read directly.
     pub(crate) fn stored_state(&mut self, object: &Object<'py>, layout: &Layout<'py>) -> PyResult<()> {
         match layout.contents {
-            Contents::Nothing | Contents::Frozen | Contents::Foreign => {}
+            Contents::Nothing
+            | Contents::Frozen
+            | Contents::Foreign
+            | Contents::Output
+            | Contents::Environment => {}
+            Contents::Memoizer => self.check_memoized_results(object)?,
             Contents::Scalar => self.key.scalar(object)?,
             Contents::List => self.put_view(object, View::List)?,
             Contents::Tuple => self.put_view(object, View::Tuple)?,
@@ -129,7 +144,7 @@ impl<'py> Walk<'_, 'py> {
         bookkeeping: Bookkeeping,
     ) -> PyResult<()> {
         let entries = self.own_attributes(object, bookkeeping);
-        self.put_pairs(&entries, PartName::Attribute)?;
+        self.put_attributes(&entries)?;
         let ignored = self.ignored_attributes.get(&Address::of(object)).cloned().unwrap_or_default();
         for (name, descriptor) in
             layout.slots.iter().filter(|(name, _)| !ignored.iter().any(|it| it.is(name)))

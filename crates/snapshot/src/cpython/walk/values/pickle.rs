@@ -42,6 +42,7 @@ impl<'py> Walk<'_, 'py> {
             self.opaque(format!("an object of type {}", qualname(&layout.class)));
             return Ok(false);
         };
+        parts[STATE] = self.in_attribute_order(object, parts[STATE].clone())?;
         // A named tuple's field pickles with its docstring.
         if layout.contents == Contents::Frozen && qualname(&layout.class) == "_tuplegetter" {
             parts = vec![parts[1].get_item(0)?];
@@ -49,7 +50,14 @@ impl<'py> Walk<'_, 'py> {
         self.key.tag(Tag::Reduced);
         self.descend_into_stand_in()?;
         parts.get(STATE).into_iter().for_each(|state| self.notes.parts.mark_state(state));
-        self.put_all(&parts).map(|()| false)
+        self.put_all(&parts)?;
+        if layout.contents != Contents::Frozen {
+            self.inner_pickles(&parts)?;
+            if layout.is_library {
+                self.instance_patches(object)?;
+            }
+        }
+        Ok(false)
     }
 
     /// An object that pickles as the name of a global.

@@ -1,16 +1,27 @@
 //! What the walk knows about particular libraries. It goes by names, and imports none of them.
 
+mod environment;
+mod extensions;
+mod outputs;
+mod padding;
+
 use pyo3::prelude::*;
 use pyo3::types::{PyCFunction, PyFunction, PySuper};
 
 use super::Object;
 use super::values::layout::Contents;
 use crate::cpython::classes::stored_text;
+pub(super) use environment::*;
+pub(super) use extensions::*;
+pub(super) use outputs::*;
+pub(super) use padding::*;
 
 /// What the instances of a library's class hold, if they are not read as any others would be.
 pub(super) fn contents(module: &str, name: &str) -> Option<Contents> {
     Some(match (module, name) {
         ("builtins", "int" | "float" | "complex" | "str" | "bytes") => Contents::Scalar,
+        _ if is_output(module, name) => Contents::Output,
+        ("os", "_Environ") => Contents::Environment,
         ("builtins", "list") => Contents::List,
         ("builtins", "tuple") => Contents::Tuple,
         ("builtins", "dict") => Contents::Dict,
@@ -27,7 +38,7 @@ pub(super) fn contents(module: &str, name: &str) -> Option<Contents> {
         ("builtins", "slice") => Contents::Fields(&["start", "stop", "step"]),
         ("builtins", "super") => Contents::Fields(&["__thisclass__", "__self__"]),
         ("functools", "partial") => Contents::Wrapper(&["func", "args", "keywords"]),
-        ("functools", "_lru_cache_wrapper") => Contents::Wrapper(&[]),
+        ("functools", "_lru_cache_wrapper") => Contents::Memoizer,
         ("functools", "cached_property") => Contents::Fields(&["func", "attrname"]),
         ("functools", "singledispatchmethod") => Contents::Fields(&["dispatcher"]),
         ("types", "GenericAlias") => Contents::Fields(&["__origin__", "__args__", "__unpacked__"]),
@@ -57,7 +68,7 @@ pub(super) fn contents(module: &str, name: &str) -> Option<Contents> {
         | ("decimal", "Decimal")
         | ("fractions", "Fraction")
         | ("pathlib" | "pathlib._local", "PurePath")
-        | ("re", "Pattern")
+        | ("re" | "_regex" | "regex._regex", "Pattern")
         | ("uuid", "UUID")
         | ("numpy", "dtype" | "number" | "bool" | "bool_" | "datetime64") => Contents::Frozen,
         ("builtins", "classmethod_descriptor") => Contents::Fields(&["__objclass__", "__name__"]),
