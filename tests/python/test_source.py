@@ -65,6 +65,11 @@ def test_lambdas_on_one_line(load):
     assert getsource(found[5]()) == "lambda: A"
 
 
+def test_very_many_lambdas_on_one_line(load):
+    texts = [f"lambda x: x + {n}" for n in range(20_000)]
+    assert [getsource(f) for f in load(f"found = [{', '.join(texts)}]").found] == texts
+
+
 def test_lambdas_in_decorators_defaults_and_closures(load):
     module = load("""
         kept = []
@@ -158,6 +163,7 @@ def test_every_kind_of_object(load):
 
 def test_a_frozen_module():
     assert getsource(os.makedirs).startswith("def makedirs(")
+    assert getsource(os.makedirs.__code__) == getsource(os.makedirs)
 
 
 def test_a_zip_archive(tmp_path, monkeypatch):
@@ -165,6 +171,7 @@ def test_a_zip_archive(tmp_path, monkeypatch):
         archive.writestr("zipped_sample.py", ("# coding: latin-1\n" + CLASS).encode("latin-1"))
     monkeypatch.syspath_prepend(tmp_path / "bundle.zip")
     cls = __import__("zipped_sample").K
+    assert getsource(cls.größe.__code__) == METHOD
     del sys.modules["zipped_sample"]
     assert (getsource(cls), getsource(cls.größe)) == (CLASS, METHOD)
 

@@ -7,6 +7,7 @@ import importlib.util
 import linecache
 import os
 import pathlib
+import py_compile
 import subprocess
 import sys
 import textwrap
@@ -30,7 +31,7 @@ EDITS = [
     "\n" + ORIGINAL,
     "",
 ]
-only_linux = pytest.mark.skipif(sys.platform != "linux", reason="elsewhere every file is compiled")
+only_linux = pytest.mark.skipif(sys.platform != "linux", reason="needs the interpreter's start time")
 
 
 def edit(module, text):
@@ -125,19 +126,33 @@ class Instrumenting(importlib.machinery.SourceFileLoader):
         exec(compile(ast.fix_missing_locations(tree), self.path, "exec"), vars(module))
 
 
-@pytest.mark.parametrize("loader", [Rewriting, Instrumenting])
-@pytest.mark.parametrize("edited", [None, *EDITS])
-def test_import_hooks(tmp_path, loader, edited):
-    path = tmp_path / "hooked.py"
-    path.write_text(ORIGINAL)
+class Running(importlib.machinery.SourceFileLoader):
+    def exec_module(self, module):
+        exec(compile(self.get_data(self.path), self.path, "exec"), vars(module))
+
+
+def hooked(loader, path, text):
+    path.write_text(text)
     spec = importlib.util.spec_from_file_location("hooked", path, loader=loader("hooked", str(path)))
     spec.loader.exec_module(module := importlib.util.module_from_spec(spec))
-    if edited is None:
-        assert getsource(module.f) == ORIGINAL
-    else:
-        edit(module, edited)
-        with pytest.raises(SourceChanged):
-            getsource(module.f)
+    return module
+
+
+@pytest.mark.parametrize("loader", [Rewriting, Running])
+@pytest.mark.parametrize("edited", EDITS)
+def test_import_hooks_that_can_be_repeated(tmp_path, loader, edited):
+    assert getsource(hooked(loader, tmp_path / "kept.py", ORIGINAL).f) == ORIGINAL
+    module = hooked(loader, tmp_path / "edited.py", ORIGINAL)
+    edit(module, edited)
+    with pytest.raises(SourceChanged):
+        getsource(module.f)
+
+
+def test_an_import_hook_that_cannot_be_repeated_is_named(tmp_path):
+    module = hooked(Instrumenting, tmp_path / "hooked.py", ORIGINAL + "def untouched(): pass\n")
+    assert getsource(module.untouched) == "def untouched(): pass\n"
+    with pytest.raises(SourceChanged, match="the import hook Instrumenting rewrote it"):
+        getsource(module.f)
 
 
 def test_an_edit_to_a_module_that_pytest_rewrote(load):
@@ -164,12 +179,20 @@ def outcome(subject):
 """
 
 
+OLD = "def f(x):\n    return x.a, N+5\ndef g():\n    return 'g'\n"
+TIMESTAMP, CHECKED_HASH, UNCHECKED_HASH = py_compile.PycInvalidationMode
+
+
 @pytest.fixture
 def later(tmp_path):
     """Runs a script in a process that is younger than the module `old`, and gives the words it prints."""
 
-    def later(script):
-        (tmp_path / "old.py").write_text("def f(x):\n    return x.a, N+5\ndef g():\n    return 'g'\n")
+    def later(script, text=OLD, pyc=None, meanwhile=lambda path: None):
+        (source := tmp_path / "old.py").write_text(text)
+        time.sleep(0.03)
+        if pyc:
+            py_compile.compile(source, doraise=True, invalidation_mode=pyc)
+        meanwhile(source)
         time.sleep(0.1)
         command = [sys.executable, "-B", "-c", PRELUDE + textwrap.dedent(script)]
         path = os.pathsep.join([str(tmp_path), *sys.path])
@@ -179,13 +202,69 @@ def later(tmp_path):
 
 
 @only_linux
-def test_only_a_newer_file_is_compiled_and_only_once(later):
-    assert later("""
-        print(outcome(old.f), outcome(old.g), len(compiled))
-        os.utime(old.__file__)
-        import importlib; importlib.reload(old); compiled.clear()
-        print(outcome(old.f), outcome(old.g), outcome(old.f), len(compiled))
-    """) == ["N+5", "'g'", "0", "N+5", "'g'", "N+5", "1"]
+@pytest.mark.parametrize(("pyc", "compilations"), [(None, "1"), (TIMESTAMP, "0"), (CHECKED_HASH, "0")])
+def test_a_file_is_compiled_once_unless_its_pyc_will_do(later, pyc, compilations):
+    script = "print(outcome(old.f), outcome(old.g), outcome(old.f), len(compiled))"
+    assert later(script, pyc=pyc) == ["N+5", "'g'", "N+5", compilations]
+
+
+@only_linux
+@pytest.mark.parametrize("pyc", [TIMESTAMP, UNCHECKED_HASH])
+def test_a_stale_pyc_that_python_accepts(later, pyc):
+    def edit_unseen(path):
+        before = path.stat()
+        path.write_text(OLD.replace("+", "-"))
+        os.utime(path, ns=(before.st_atime_ns, before.st_mtime_ns))
+
+    script = "old.N = 0; print(old.f(types.SimpleNamespace(a=0))[1], outcome(old.f), outcome(old.g))"
+    assert later(script, pyc=pyc, meanwhile=edit_unseen) == ["5", "SourceUnavailable", "'g'"]
+
+
+@pytest.mark.parametrize("length", [0, 10, 16, 100])
+def test_a_pyc_that_is_damaged_after_the_import(later, length):
+    script = f"os.truncate(old.__spec__.cached, {length}); print(outcome(old.f), len(compiled))"
+    assert later(script, pyc=TIMESTAMP) == ["N+5", "1"]
+
+
+CONSTANTS = [
+    ("2.0", "2"),
+    ("0.0", "-0.0"),
+    ("True", "1"),
+    ("2j", "3j"),
+    ("b'a'", "b'b'"),
+    ("'\\ud800'", "'\\ud801'"),
+    (f"{7**99}", f"{7**99 + 2**150}"),
+    (f"{-(7**99)}", f"{7**99}"),
+    ("(1, (2, None, ...))", "(1, (3, None, ...))"),
+    ("x in {1, 'a', (2, 3.0)}", "x in {1, 'a', (2, 3)}"),
+    ("x[1:2]", "x[1:3]"),
+    ("g(key=1)", "g(kex=1)"),
+    ("fast_sin(x)", "sin(x)"),
+    ("x is g", "x in g"),
+    ("x - g", "g - x"),
+    ("lambda: lambda: 1.5", "lambda: lambda: 2.5"),
+]
+
+
+@only_linux
+@pytest.mark.parametrize("pyc", [None, TIMESTAMP])
+def test_a_rewritten_tree_under_the_files_own_name(later, pyc):
+    text = "".join(f"def f{n}(x):\n    return {old}\n" for n, (old, _) in enumerate(CONSTANTS))
+    script = f"""
+        import ast
+        tree, made = ast.parse(open(old.__file__).read()), {{}}
+        for definition, (_, new) in zip(tree.body, {CONSTANTS}):
+            before, after = definition.body[0].value, ast.parse(new).body[0].value
+            for node in ast.walk(after):
+                ast.copy_location(node, before)
+            for pair in zip(ast.walk(after), ast.walk(before)):
+                ast.copy_location(*pair)
+            definition.body[0].value = after
+        exec(compile(tree, old.__file__, "exec"), vars(old), made)
+        print(*{{outcome(vars(old)[name]).startswith("Source") for name in made}}, len(compiled))
+        print(*{{outcome(function) for function in made.values()}})
+    """
+    assert later(script, text, pyc) == ["False", "0" if pyc else "1", "SourceUnavailable"]
 
 
 @only_linux

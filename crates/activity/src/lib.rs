@@ -16,7 +16,6 @@ mod activity;
 pub mod builder;
 mod from_accesses;
 pub mod graph;
-mod mangle;
 mod options;
 mod order;
 mod places;
@@ -30,7 +29,7 @@ mod walk;
 
 pub use access::{Access, AccessId, Mode};
 pub use activity::{Activity, Facts};
-pub use mangle::mangle;
+pub use livescope_syntax::mangle;
 pub use options::Options;
 pub use read::{Import, Key, Origin, Read, ReadId, Step, Usage, Variable, VariableId};
 pub use reads::Reads;

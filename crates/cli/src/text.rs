@@ -1,9 +1,10 @@
 //! Users' text, made fit for a terminal.
 
 use anstyle::{AnsiColor, Style};
+pub use livescope::source::terminal::{cut, escape, is_control, pad};
 use pyo3::prelude::*;
 use pyo3::types::PyString;
-use unicode_width::{UnicodeWidthChar, UnicodeWidthStr};
+use unicode_width::UnicodeWidthStr;
 
 pub const PLAIN: Style = Style::new();
 pub const HEADING: Style = Style::new().bold();
@@ -15,43 +16,6 @@ pub const FAULT: Style = AnsiColor::Red.on_default().bold();
 /// The string, with U+FFFD for a lone surrogate.
 pub fn lossy(text: &Bound<'_, PyString>) -> String {
     text.to_string_lossy().into_owned()
-}
-
-/// Whether a terminal would act on the character, or reorder the text around it.
-pub fn is_control(character: char) -> bool {
-    character.is_control() || matches!(character, '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
-}
-
-/// One line, with control characters spelled as in a Python literal.
-pub fn escape(text: &str) -> String {
-    let mut escaped = String::with_capacity(text.len());
-    for character in text.chars() {
-        match character {
-            '\n' | '\r' | '\t' => escaped.extend(character.escape_default()),
-            '\0'..='\u{ff}' if is_control(character) => escaped += &format!("\\x{:02x}", character as u32),
-            _ if is_control(character) => escaped += &format!("\\u{:04x}", character as u32),
-            _ => escaped.push(character),
-        }
-    }
-    escaped
-}
-
-/// The text, or as much of it as fits in `columns` with an ellipsis.
-pub fn cut(text: &str, columns: usize) -> String {
-    if text.width() <= columns {
-        return text.into();
-    }
-    let mut used = 1;
-    let fits = |character: &char| {
-        used += character.width().unwrap_or(1);
-        used <= columns
-    };
-    text.chars().take_while(fits).chain(['…']).collect()
-}
-
-/// The text in a style, then spaces up to `columns`.
-pub fn pad(text: &str, style: Style, columns: usize) -> String {
-    format!("{style}{text}{style:#}{}", " ".repeat(columns.saturating_sub(text.width())))
 }
 
 /// The text in lines of at most `columns`, broken at spaces.

@@ -24,6 +24,7 @@ pub use livescope_live_values as live_values;
 pub use livescope_namespace as namespace;
 pub use livescope_qual_names as qual_names;
 pub use livescope_snapshot as snapshot;
+pub use livescope_source as source;
 pub use livescope_syntax as syntax;
 
 #[cfg(feature = "python")]

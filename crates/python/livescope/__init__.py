@@ -1,8 +1,15 @@
 """What every name in a live function refers to, and whether a cached result still holds."""
 
 from livescope._native.decorator import register
-from livescope._native.errors import Error, LimitExceeded, OpaqueDependency, SourceChanged, SourceUnavailable
-from livescope._native.resolution import Reference, Resolution, resolve
+from livescope._native.errors import (
+    CompileError,
+    Error,
+    LimitExceeded,
+    OpaqueDependency,
+    SourceChanged,
+    SourceUnavailable,
+)
+from livescope._native.resolution import Reference, Resolution, rebuild, resolve
 from livescope._native.snapshot import (
     Cached,
     Change,
@@ -18,6 +25,7 @@ from livescope._native.snapshot import (
 __all__ = [
     "Cached",
     "Change",
+    "CompileError",
     "Dependency",
     "Error",
     "LimitExceeded",
@@ -30,6 +38,7 @@ __all__ = [
     "cached",
     "diff",
     "fingerprint",
+    "rebuild",
     "register",
     "register_hasher",
     "resolve",

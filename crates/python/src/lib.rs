@@ -12,6 +12,7 @@ mod namespace;
 mod parser;
 mod plain_object;
 mod qual_names;
+mod rebuild;
 mod reference;
 mod resolution;
 mod snapshot;

@@ -1,24 +1,31 @@
 //! `livescope.Reference`
 
-use std::mem::ManuallyDrop;
-
 use livescope::activity::ReadId;
 use livescope::live_values::cpython as live;
 use pyo3::exceptions::PyLookupError;
 use pyo3::prelude::*;
-use pyo3::types::PyTuple;
+use pyo3::types::{PyString, PyTuple};
 use pyo3::{PyTraverseError, PyVisit};
 
 use crate::qual_names::PyQualName;
 
 /// What a `Resolution` and its references both point to, so that they form no cycle.
 #[pyclass(module = "livescope._native.resolution", frozen)]
-pub struct Shared(pub ManuallyDrop<live::Resolution>);
+pub struct Shared(Option<live::Resolution>);
+
+impl Shared {
+    pub fn new(resolution: live::Resolution) -> Self {
+        Self(Some(resolution))
+    }
+
+    pub fn resolution(&self) -> &live::Resolution {
+        self.0.as_ref().expect("it is taken only on drop")
+    }
+}
 
 impl Drop for Shared {
     fn drop(&mut self) {
-        // SAFETY: the field is not used again.
-        let mut free = || unsafe { ManuallyDrop::drop(&mut self.0) };
+        let mut free = || self.0 = None;
         // A value may be another resolution, and so on. From 3.14 on, CPython bounds that recursion itself.
         if cfg!(Py_3_14) { free() } else { livescope::syntax::limits::deeper(free) }
     }
@@ -27,7 +34,7 @@ impl Drop for Shared {
 #[pymethods]
 impl Shared {
     fn __traverse__(&self, visit: PyVisit<'_>) -> Result<(), PyTraverseError> {
-        self.0.traverse(&visit)
+        self.0.iter().try_for_each(|resolution| resolution.traverse(&visit))
     }
 }
 
@@ -43,8 +50,8 @@ impl PyReference {
         Self { shared, id }
     }
 
-    fn inner(&self) -> live::Reference<'_> {
-        self.shared.get().0.reference(self.id)
+    pub fn inner(&self) -> live::Reference<'_> {
+        self.shared.get().resolution().reference(self.id)
     }
 }
 
@@ -54,6 +61,12 @@ impl PyReference {
     #[getter]
     fn name(&self) -> PyQualName {
         self.inner().name().into()
+    }
+
+    /// The file that it is written in.
+    #[getter]
+    pub fn file<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyString>> {
+        self.shared.get().resolution().file(py)
     }
 
     /// The line in the file, from 1.
@@ -66,6 +79,18 @@ impl PyReference {
     #[getter]
     fn column(&self) -> u32 {
         self.inner().position().column
+    }
+
+    /// The line on which it ends.
+    #[getter]
+    fn end_line(&self) -> u32 {
+        self.inner().end().line
+    }
+
+    /// The column just after it, in UTF-8 bytes from 0.
+    #[getter]
+    fn end_column(&self) -> u32 {
+        self.inner().end().column
     }
 
     /// What the root is: "global", "builtin", "closure", "literal", "parameter" or "local".

@@ -1,10 +1,12 @@
 //! `livescope.resolve` and its result.
 
-use std::mem::ManuallyDrop;
 use std::sync::OnceLock;
 
 use livescope::live_values::cpython::{self as live, Options};
-use livescope_runtime::enter;
+use livescope::source::annotate::Label;
+use livescope::source::cpython::span_of;
+use livescope::syntax::Position;
+use livescope_runtime::{enter, function};
 use pyo3::exceptions::{PyKeyError, PyTypeError, PyValueError};
 use pyo3::prelude::*;
 use pyo3::types::{PyFunction, PyList, PyMapping, PyString, PyTuple};
@@ -16,6 +18,7 @@ use crate::reference::{PyReference, Shared};
 pub fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {
     module.add_class::<PyResolution>()?;
     module.add_class::<PyReference>()?;
+    module.add_function(wrap_pyfunction!(crate::rebuild::rebuild, module)?)?;
     module.add_function(wrap_pyfunction!(resolve, module)?)
 }
 
@@ -38,7 +41,7 @@ fn resolve<'py>(
     let mut options = Options::default();
     options.evaluate = evaluate.parse().map_err(|error| PyValueError::new_err(format!("{error}")))?;
     (options.args, options.arg_types, options.literals, options.unwrap) = (args, arg_types, literals, unwrap);
-    let shared = Py::new(r#fn.py(), Shared(ManuallyDrop::new(live::resolve(r#fn, &options)?)))?;
+    let shared = Py::new(r#fn.py(), Shared::new(live::resolve(r#fn, &options)?))?;
     Ok(PyResolution { shared, references: OnceLock::new() })
 }
 
@@ -51,7 +54,7 @@ pub struct PyResolution {
 
 impl PyResolution {
     pub fn inner(&self) -> &live::Resolution {
-        &self.shared.get().0
+        self.shared.get().resolution()
     }
 
     /// The `Reference` objects, made when they are first asked for.
@@ -111,6 +114,25 @@ impl PyResolution {
     fn tree<'py>(this: &Bound<'py, Self>) -> PyResult<Bound<'py, PyAny>> {
         enter()?;
         crate::tree::annotated_tree(this)
+    }
+
+    /// Returns the user's text with file, line and a label under each node or reference.
+    fn annotate(&self, py: Python<'_>, labels: &Bound<'_, PyMapping>) -> PyResult<String> {
+        enter()?;
+        let (inner, mut placed) = (self.inner(), Vec::new());
+        for item in labels.items()? {
+            let (target, text): (Bound<'_, PyAny>, Bound<'_, PyString>) = item.extract()?;
+            let span = match target.cast::<PyReference>().map(Bound::get) {
+                Ok(reference) if reference.file(py)?.as_any().ne(inner.file(py)?)? => {
+                    return Err(PyValueError::new_err(format!("{} is of another file", target.repr()?)));
+                }
+                Ok(reference) => Some(reference.inner().position()..reference.inner().end()),
+                Err(_) => span_of(&target)?,
+            };
+            let start = Position { line: function::code(inner.function(py))?.first_line(), column: 0 };
+            placed.push(Label::new(span.unwrap_or(start..start), text.to_string_lossy()));
+        }
+        inner.annotate(py, placed)
     }
 
     fn __getitem__(&self, name: &Bound<'_, PyAny>) -> PyResult<&Py<PyAny>> {

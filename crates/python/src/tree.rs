@@ -4,7 +4,7 @@ use std::sync::{Arc, OnceLock};
 
 use livescope::activity::ReadId;
 use livescope::anno::{self, Id, NodeId};
-use livescope::syntax::cpython::{to_ast, with_exact_positions};
+use livescope::syntax::cpython::to_ast;
 use livescope_runtime::intern;
 use pyo3::prelude::*;
 use pyo3::types::PyDict;
@@ -25,8 +25,7 @@ pub struct TreeSource {
 
 pub fn annotated_tree<'py>(resolution: &Bound<'py, PyResolution>) -> PyResult<Bound<'py, PyAny>> {
     let (py, analysis) = (resolution.py(), resolution.get().inner().analysis());
-    let definition = analysis.definition(py)?;
-    let tree = with_exact_positions(py, analysis.tree().expect("text comes with its tree"), definition)?;
+    let tree = analysis.parsed(py)?.tree_with_exact_positions(py)?;
     let source = TreeSource {
         resolution: resolution.clone().unbind(),
         functions: OnceLock::new(),

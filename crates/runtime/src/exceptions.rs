@@ -1,6 +1,6 @@
 //! The exception classes that every livescope crate raises.
 
-use pyo3::exceptions::{PyException, PyOSError, PyValueError};
+use pyo3::exceptions::{PyException, PyOSError, PySyntaxError, PyValueError};
 use pyo3::prelude::*;
 use pyo3::types::{PyDict, PyTuple, PyType};
 
@@ -20,6 +20,8 @@ pub enum Exception {
     LimitExceeded,
     /// A strict snapshot met something that it cannot fully see.
     OpaqueDependency,
+    /// A tree cannot be made into a function. Also a `SyntaxError`.
+    CompileError,
 }
 
 impl Exception {
@@ -30,6 +32,7 @@ impl Exception {
         Self::SourceChanged,
         Self::LimitExceeded,
         Self::OpaqueDependency,
+        Self::CompileError,
     ];
 
     /// The Python class.
@@ -64,6 +67,9 @@ impl Exception {
             Self::LimitExceeded => {
                 ("The input is past a documented limit.", Some(py.get_type::<PyValueError>()))
             }
+            Self::CompileError => {
+                ("A tree cannot be made into a function.", Some(py.get_type::<PySyntaxError>()))
+            }
             Self::OpaqueDependency => ("A strict snapshot met something that it cannot fully see.", None),
         };
         let mut bases = Vec::new();
@@ -74,6 +80,9 @@ impl Exception {
         let members = PyDict::new(py);
         members.set_item("__module__", "livescope")?;
         members.set_item("__doc__", doc)?;
+        if self == Self::CompileError {
+            members.set_item("node", py.None())?;
+        }
         let class =
             py.get_type::<PyType>().call1((format!("{self:?}"), PyTuple::new(py, bases)?, members))?;
         Ok(class.cast_into::<PyType>()?.unbind())

@@ -64,6 +64,9 @@ pub struct Tree {
     pub(crate) slots: Vec<Slot>,
     pub(crate) symbols: Symbols,
     pub(crate) constants: Vec<Constant>,
+    /// The values of constants that no literal spells, for a tree that is to be compiled.
+    #[cfg(feature = "python")]
+    pub(crate) kept_constants: std::collections::BTreeMap<Slot, crate::cpython::KeptConstant>,
     pub(crate) depth: usize,
     pub(crate) positions: Positions,
 }
@@ -92,6 +95,20 @@ impl Tree {
     /// The place just after the node.
     pub fn end(&self, node: NodeId) -> Position {
         self.nodes[node].end
+    }
+
+    /// Moves a node.
+    #[doc(hidden)]
+    pub fn set_span(&mut self, node: NodeId, span: std::ops::Range<Position>) {
+        if self.kind(node).layout().has_positions {
+            (self.nodes[node].start, self.nodes[node].end) = (span.start, span.end);
+        }
+    }
+
+    /// The number of nodes on the longest path from the root.
+    #[doc(hidden)]
+    pub fn depth(&self) -> usize {
+        self.depth
     }
 
     /// The tree's identifiers.
@@ -184,6 +201,8 @@ impl Tree {
             slots: Vec::with_capacity(nodes * 3),
             symbols: Symbols::with_capacity((nodes / 5).min(100)),
             constants: Vec::new(),
+            #[cfg(feature = "python")]
+            kept_constants: Default::default(),
             depth: 0,
             positions: Positions::Exact,
         }

@@ -7,8 +7,10 @@ mod table;
 
 use livescope::inspect::cpython::Callee;
 use livescope::live_values::cpython::{Options, Resolution, resolve};
+use livescope_runtime::code::Code;
+use livescope_runtime::function;
 use pyo3::prelude::*;
-use pyo3::types::{PyDict, PyFunction};
+use pyo3::types::PyDict;
 
 use crate::arguments::{Assignment, Resolve};
 use crate::failure::{Failure, complain};
@@ -21,13 +23,13 @@ use crate::{Verdict, nearest};
 pub fn run(target: &Target<'_>, options: &Resolve, output: &mut Output<'_>) -> Result<Verdict, Failure> {
     let py = target.py();
     let members = target.members()?;
-    let parameters = members.iter().map(parameter_names).collect::<Result<Vec<_>, _>>()?;
-    let values = evaluate_arguments(target, &options.args, &parameters.concat())?;
+    let codes = members.iter().map(code_of).collect::<Result<Vec<_>, _>>()?;
+    let values = evaluate_arguments(target, &options.args, &codes)?;
 
     let mut faults = Vec::new();
-    for (index, (member, parameters)) in members.iter().zip(&parameters).enumerate() {
+    for (index, (member, code)) in members.iter().zip(&codes).enumerate() {
         let args = PyDict::new(py);
-        for (name, value) in values.iter().filter(|(name, _)| is_among(name, parameters)) {
+        for (name, value) in values.iter().filter(|(name, _)| code.parameters().find(name).is_some()) {
             args.set_item(name, value)?;
         }
         let mut settings = Options::default();
@@ -63,9 +65,9 @@ fn print_for_people(
     output.line(format!("{HEADING}{name}{HEADING:#}  {QUIET}{file}:{line}{QUIET:#}"))?;
 
     let chains = chains::longest(py, resolution)?;
-    match resolution.definition(py) {
-        Ok(definition) if annotate => {
-            return output.line(annotate::render(&definition, &chains, output.columns()));
+    match resolution.analysis().parsed(py).map(|parsed| parsed.written()) {
+        Ok(Some(definition)) if annotate => {
+            return output.line(annotate::render(definition, &chains, Vec::new(), output.columns()));
         }
         Ok(_) => {}
         Err(error) => {
@@ -76,38 +78,23 @@ fn print_for_people(
     output.line(table::render(&chains, output.columns()))
 }
 
-fn parameter_names(member: &Member<'_>) -> Result<Vec<String>, Failure> {
+fn code_of<'py>(member: &Member<'py>) -> Result<Code<'py>, Failure> {
     let callee = Callee::of(&member.callable, true).map_err(|error| member.failure(error))?;
-    Ok(parameters_of(&callee.function)?)
-}
-
-fn parameters_of(function: &Bound<'_, PyFunction>) -> PyResult<Vec<String>> {
-    let code = function.getattr("__code__")?;
-    let number = |field| code.getattr(field)?.extract::<usize>();
-    let starred = number("co_flags")? & (pyo3::ffi::CO_VARARGS | pyo3::ffi::CO_VARKEYWORDS) as usize;
-    let mut names: Vec<String> = code.getattr("co_varnames")?.extract()?;
-    names.truncate(number("co_argcount")? + number("co_kwonlyargcount")? + starred.count_ones() as usize);
-    Ok(names)
-}
-
-/// A private parameter is written `__x` and stored as `_Class__x`.
-fn is_among(name: &str, parameters: &[String]) -> bool {
-    let is_mangled =
-        |stored: &str| name.starts_with("__") && stored.starts_with('_') && stored.ends_with(name);
-    parameters.iter().any(|stored| stored == name || is_mangled(stored))
+    Ok(function::code(&callee.function)?)
 }
 
 /// The value of each `--arg`. Each must name a parameter of at least one of the functions.
 fn evaluate_arguments<'py>(
     target: &Target<'py>,
     assignments: &[Assignment],
-    parameters: &[String],
+    codes: &[Code<'py>],
 ) -> Result<Vec<(String, Bound<'py, PyAny>)>, Failure> {
     let py = target.py();
     let eval = py.import("builtins")?.getattr("eval")?;
     let evaluate = |Assignment { name, expression }: &Assignment| {
-        if !is_among(name, parameters) {
-            let hint = nearest::hint(name, parameters.iter().cloned());
+        if codes.iter().all(|code| code.parameters().find(name).is_none()) {
+            let parameters = codes.iter().flat_map(|code| code.parameters().all);
+            let hint = nearest::hint(name, parameters.map(ToString::to_string));
             return Err(Failure::Explained(format!("{} has no parameter '{name}'{hint}", target.text)));
         }
         // With locals of its own, a `:=` leaves the module as it was.

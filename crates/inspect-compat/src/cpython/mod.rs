@@ -3,7 +3,6 @@
 mod argspecs;
 mod bind;
 mod builtin;
-mod bytecode;
 mod callee;
 mod chain;
 mod code_reads;
@@ -25,8 +24,9 @@ pub use decorator::{Unwrapped, rewrap};
 #[doc(hidden)]
 pub use decorator::{attach_decorator, forwarding_target, initialise_decorator};
 pub use layer::{Layer, LayerKind, peel};
+pub use livescope_source::cpython::function_source;
 #[doc(hidden)]
 pub use registry::{Description, Registration};
 pub use registry::{register_followed_wrapper, register_wrapper};
-pub use source::{Source, class_source, function_source};
+pub use source::{Source, class_source};
 pub use standard::signature;

@@ -7,17 +7,13 @@ use livescope_anno::Table;
 use livescope_bytecode::cpython::{copy_code, instruction_set};
 use livescope_bytecode::{Decoded, Details, Purpose};
 use livescope_cache::cpython::WeakMap;
-use livescope_inspect_compat::cpython::function_source;
 use livescope_runtime::code::Code;
 use livescope_runtime::{Exception, intern};
-use livescope_syntax::cpython::parse_definition;
+use livescope_source::cpython::{ParsedFunction, parse_function};
 use livescope_syntax::text::Definition;
 use livescope_syntax::{Symbol, Tree};
-use pyo3::exceptions::PySyntaxError;
 use pyo3::prelude::*;
 use pyo3::types::{PyFunction, PyString};
-
-use super::private_class::private_class;
 
 static BY_CODE: WeakMap<Arc<Analysis>> = WeakMap::new();
 static FOR_KEYS: WeakMap<Arc<Analysis>> = WeakMap::new();
@@ -31,11 +27,7 @@ pub struct Analysis {
     identifiers: Table<Symbol, Identifier>,
 }
 
-struct Source {
-    definition: Definition,
-    tree: Tree,
-    private_class: Option<String>,
-}
+struct Source(Arc<ParsedFunction>);
 
 /// The exception is made anew each time: a stored one would keep its traceback's frames alive.
 struct NoSource(Exception, String);
@@ -88,20 +80,25 @@ impl Analysis {
 
     /// The definition's text. Raises `SourceUnavailable` or `SourceChanged`.
     pub fn definition(&self, py: Python<'_>) -> PyResult<&Definition> {
+        self.parsed(py)?.definition(py)
+    }
+
+    /// The definition's tree and text. Raises `SourceUnavailable` or `SourceChanged`.
+    pub fn parsed(&self, py: Python<'_>) -> PyResult<&ParsedFunction> {
         match &self.source {
-            Ok(source) => Ok(&source.definition),
+            Ok(source) => Ok(&source.0),
             Err(NoSource(exception, message)) => Err(exception.new_err(py, message)),
         }
     }
 
     /// The definition's tree; `None` if the reads came from the bytecode.
     pub fn tree(&self) -> Option<&Tree> {
-        self.source.as_ref().ok().map(|source| &source.tree)
+        self.source.as_ref().ok().map(|source| source.0.tree())
     }
 
     /// The class whose name is put in front of the tree's private names, if it has any.
     pub fn private_class(&self) -> Option<&str> {
-        self.source.as_ref().ok()?.private_class.as_deref()
+        self.source.as_ref().ok()?.0.private_class()
     }
 
     /// Every access in the tree. Few callers need more than the reads, so this is not kept.
@@ -133,9 +130,9 @@ impl Analysis {
     }
 
     fn new(function: &Bound<'_, PyFunction>, code: &Bound<'_, PyAny>) -> PyResult<Self> {
-        let source = Source::of(function, code)?;
+        let source = Source::of(function)?;
         let (reads, details) = match &source {
-            Ok(source) => (source.activity().into_reads(&source.tree), Details::default()),
+            Ok(source) => (source.activity().into_reads(source.0.tree()), Details::default()),
             Err(_) => {
                 Decoded::new(&copy_code(code)?.program, instruction_set(code.py())?).read(Purpose::Listing)
             }
@@ -157,21 +154,12 @@ fn identifiers(reads: &Reads, code: &Bound<'_, PyAny>) -> PyResult<Table<Symbol,
 }
 
 impl Source {
-    fn of(function: &Bound<'_, PyFunction>, code: &Bound<'_, PyAny>) -> PyResult<Result<Self, NoSource>> {
+    fn of(function: &Bound<'_, PyFunction>) -> PyResult<Result<Self, NoSource>> {
         let py = function.py();
-        let parsed = function_source(function)
-            .and_then(|definition| Ok((parse_definition(py, &definition)?, definition)));
-        let error = match parsed {
-            Ok((tree, definition)) => {
-                return Ok(Ok(Self { private_class: private_class(code, &tree)?, definition, tree }));
-            }
+        let error = match parse_function(function) {
+            Ok(parsed) => return Ok(Ok(Self(parsed))),
             Err(error) => error,
         };
-        if error.is_instance_of::<PySyntaxError>(py) {
-            let message =
-                format!("the text found for this function is not what was compiled: {}", error.value(py));
-            return Ok(Err(NoSource(Exception::SourceChanged, message)));
-        }
         match [Exception::SourceChanged, Exception::SourceUnavailable]
             .into_iter()
             .find(|class| class.matches(py, &error))
@@ -182,7 +170,7 @@ impl Source {
     }
 
     fn activity(&self) -> Activity {
-        let options = Options::default().live_function(self.private_class.as_deref());
-        Activity::with_options(&self.tree, options.deferred_annotations(cfg!(Py_3_14)))
+        let options = Options::default().live_function(self.0.private_class());
+        Activity::with_options(self.0.tree(), options.deferred_annotations(cfg!(Py_3_14)))
     }
 }

@@ -7,7 +7,6 @@ mod enclosing;
 mod environment;
 mod imports;
 mod options;
-mod private_class;
 mod reference;
 mod resolution;
 mod tree_values;

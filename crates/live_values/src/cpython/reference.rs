@@ -37,6 +37,11 @@ impl<'a> Reference<'a> {
         self.read().position
     }
 
+    /// The place just after it.
+    pub fn end(self) -> Position {
+        self.read().end
+    }
+
     /// What its root is.
     pub fn kind(self) -> Kind {
         self.outcome().kind

@@ -6,9 +6,11 @@ use livescope_activity::{Origin, ReadId, Step};
 use livescope_anno::Table;
 use livescope_inspect_compat::cpython::Callee;
 use livescope_qual_names::QualName;
+use livescope_source::annotate::{Label, report};
+use livescope_source::cpython::file_of;
 use livescope_syntax::text::Definition;
 use pyo3::prelude::*;
-use pyo3::types::PyFunction;
+use pyo3::types::{PyFunction, PyString};
 use pyo3::{PyTraverseError, PyVisit};
 
 use super::{Analysis, FunctionEnvironment, Options, Reference};
@@ -47,6 +49,17 @@ impl Resolution {
     /// Its text. Raises `SourceUnavailable` or `SourceChanged`.
     pub fn definition(&self, py: Python<'_>) -> PyResult<Definition> {
         self.analysis.definition(py).cloned()
+    }
+
+    /// The file that its references' lines are in.
+    pub fn file<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyString>> {
+        file_of(self.function(py))
+    }
+
+    /// The user's text with file, line and labelled spans: see [`report`].
+    pub fn annotate(&self, py: Python<'_>, labels: Vec<Label>) -> PyResult<String> {
+        let written = self.analysis.parsed(py).ok().and_then(|parsed| parsed.written());
+        Ok(report(&self.file(py)?.to_string_lossy(), written, labels))
     }
 
     /// One reference for each read, in source order.

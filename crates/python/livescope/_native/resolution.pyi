@@ -1,12 +1,20 @@
 import ast
 from collections.abc import Callable, Mapping
 from types import FunctionType
-from typing import Any, Literal, Self, final
+from typing import Any, Literal, Self, TypeVar, final
 
 from livescope._native.qual_names import QN
 
-__all__ = ["Reference", "Resolution", "resolve"]
+__all__ = ["Reference", "Resolution", "rebuild", "resolve"]
 
+_Labelled = TypeVar("_Labelled", bound=ast.AST | Reference)
+
+def rebuild(
+    fn: Callable[..., object] | classmethod[Any, ..., object],
+    tree: ast.AST,
+    *,
+    names: Mapping[str, object] | None = None,
+) -> FunctionType: ...
 def resolve(
     fn: Callable[..., object] | classmethod[Any, ..., object],
     *,
@@ -29,6 +37,7 @@ class Resolution:
     def source(self) -> str: ...
     @property
     def tree(self) -> ast.FunctionDef | ast.AsyncFunctionDef | ast.Lambda: ...
+    def annotate(self, labels: Mapping[_Labelled, str]) -> str: ...
     def __getitem__(self, name: str | QN, /) -> Any: ...
     def __contains__(self, name: object, /) -> bool: ...
 
@@ -37,9 +46,15 @@ class Reference:
     @property
     def name(self) -> QN: ...
     @property
+    def file(self) -> str: ...
+    @property
     def line(self) -> int: ...
     @property
     def column(self) -> int: ...
+    @property
+    def end_line(self) -> int: ...
+    @property
+    def end_column(self) -> int: ...
     @property
     def kind(self) -> Literal["global", "builtin", "closure", "literal", "parameter", "local"]: ...
     @property

@@ -13,4 +13,7 @@ pub use livescope_runtime::Exception;
 #[doc(hidden)]
 pub use parse::with_exact_positions;
 pub use parse::{parse_definition, parse_expression, parse_module};
+pub(crate) use to_ast::KeptConstant;
+#[doc(hidden)]
+pub use to_ast::keep_constants;
 pub use to_ast::to_ast;

@@ -1,17 +1,19 @@
 //! A tree to fresh `ast` objects. There is no recursion, so any depth is safe on any stack.
 
-use std::ptr::null_mut;
+use std::panic::AssertUnwindSafe;
+use std::sync::Arc;
 
 use livescope_anno::{Id, NodeId};
+use livescope_runtime::{class, intern};
 use pyo3::exceptions::PyValueError;
-use pyo3::ffi;
 use pyo3::prelude::*;
-use pyo3::types::{PyDict, PyInt, PyList, PyString};
+use pyo3::types::{PyDict, PyInt, PyList, PyString, PyTuple};
 
 use super::classes::{Classes, NodeClass};
-use crate::Tree;
+use super::from_ast::Objects;
 use crate::layout::{Field, FieldType};
 use crate::tree::{ABSENT, Slot};
+use crate::{Constant, Kind, Tree, field};
 
 /// Makes an `ast` object for each node, and gives the root.
 ///
@@ -37,6 +39,25 @@ pub fn to_ast<'py>(
         builder.objects[node.index()] = Some(object);
     }
     Ok(builder.take(tree.root().index() as Slot))
+}
+
+/// The value of a constant that no literal spells.
+pub(crate) type KeptConstant = Arc<AssertUnwindSafe<Py<PyAny>>>;
+
+/// Lets [`to_ast`] give back the constants that no literal spells, such as a tuple, of a tree that was read from
+/// `objects`. The collector cannot see them, so keep such a tree only if Python has compiled it.
+pub fn keep_constants(tree: &mut Tree, objects: &Objects<'_>) -> PyResult<()> {
+    for (node, object) in objects.iter() {
+        let slot = match tree.kind(node) {
+            Kind::Constant => tree.slot(node, field::constant::VALUE),
+            Kind::MatchSingleton => tree.slot(node, field::match_singleton::VALUE),
+            _ => continue,
+        };
+        if tree.constants[slot as usize] == Constant::Other {
+            tree.kept_constants.insert(slot, Arc::new(AssertUnwindSafe(object.getattr("value")?.unbind())));
+        }
+    }
+    Ok(())
 }
 
 struct Builder<'a, 'py> {
@@ -85,7 +106,10 @@ impl<'py> Builder<'_, 'py> {
             FieldType::Tag(family) => self.classes.tags[family][slot as usize].bind(self.py).clone(),
             FieldType::Text => self.identifiers[slot as usize].clone().into_any(),
             FieldType::Int => PyInt::new(self.py, slot as i32).into_any(),
-            FieldType::Constant => self.tree.constants[slot as usize].to_object(self.py)?,
+            FieldType::Constant => match self.tree.kept_constants.get(&slot) {
+                Some(kept) => kept.bind(self.py).clone(),
+                None => self.tree.constants[slot as usize].to_object(self.py)?,
+            },
         })
     }
 
@@ -97,17 +121,7 @@ impl<'py> Builder<'_, 'py> {
 /// Makes a node as `ast.parse` does, without running `__init__`.
 fn instantiate<'py>(class: &NodeClass, attributes: &Bound<'py, PyDict>) -> PyResult<Bound<'py, PyAny>> {
     let py = attributes.py();
-    // SAFETY: the thread is attached, and `class` is a live type whose `tp_new` is this function,
-    // which ignores its other arguments and gives a new reference or null.
-    let object = unsafe {
-        Bound::from_owned_ptr_or_err(
-            py,
-            ffi::PyType_GenericNew(class.class.as_ptr().cast(), null_mut(), null_mut()),
-        )?
-    };
-    // SAFETY: both objects are alive; this is the `__dict__` setter of `ast.AST`.
-    match unsafe { ffi::PyObject_GenericSetDict(object.as_ptr(), attributes.as_ptr(), null_mut()) } {
-        0 => Ok(object),
-        _ => Err(PyErr::fetch(py)),
-    }
+    let object = class::new_instance(class.class.bind(py), &PyTuple::empty(py))?;
+    object.setattr(intern!(py, "__dict__"), attributes)?;
+    Ok(object)
 }

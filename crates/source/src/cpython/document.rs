@@ -1,27 +1,25 @@
 //! One version of one file or cell.
 
+use std::path::PathBuf;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::SystemTime;
 
-use livescope_runtime::{Exception, Lock, intern};
+use livescope_runtime::{Lock, Once};
 use livescope_syntax::text::SourceText;
 use pyo3::prelude::*;
-use pyo3::types::PyBytes;
 
-use super::clock::Stamp;
-use super::compiled::{Compiled, Recipe};
-use super::evidence::ordinary;
-
-/// The largest file that is read.
-pub(super) const MAX_FILE_BYTES: u64 = 256 << 20;
+use super::compiled::Recipe;
+use crate::marshal::Marshalled;
+use crate::stamp::{Stamp, interpreter_start};
 
 /// Where a text was read from, in enough detail to notice when that changes.
 pub(super) enum Provenance {
     Disk {
+        path: PathBuf,
         stamp: Stamp,
-        /// No code in this process can have been compiled from an earlier version.
-        predates_interpreter: bool,
+        /// The code in the file's `.pyc`, if that was shown to be compiled from this version.
+        pyc: Option<Marshalled>,
     },
     /// A list of lines from `linecache`, or the spec of a module whose loader gave the text.
     Object(Py<PyAny>),
@@ -31,10 +29,11 @@ pub(super) struct Document {
     pub text: SourceText,
     pub provenance: Provenance,
     /// Until the stamp is older than a tick of the clock, a second write may leave it the same.
-    is_settled: AtomicBool,
+    is_stamp_reliable: AtomicBool,
+    predates_interpreter: Once<bool>,
     /// The `__spec__` of the latest import that this text matched. A reload makes a new one.
     import: Lock<Option<Py<PyAny>>>,
-    compiled: Lock<Vec<(Recipe, Arc<Compiled>)>>,
+    compiled: Lock<Vec<(Recipe, Arc<Marshalled>)>>,
 }
 
 impl Document {
@@ -42,7 +41,8 @@ impl Document {
         Self {
             text: SourceText::new(text),
             provenance,
-            is_settled: AtomicBool::new(false),
+            is_stamp_reliable: AtomicBool::new(false),
+            predates_interpreter: Once::new(),
             import: Lock::new(None),
             compiled: Lock::new(Vec::new()),
         }
@@ -55,17 +55,34 @@ impl Document {
         }
     }
 
-    pub fn predates_interpreter(&self) -> bool {
-        matches!(self.provenance, Provenance::Disk { predates_interpreter: true, .. })
+    pub fn pyc(&self) -> Option<&Marshalled> {
+        match &self.provenance {
+            Provenance::Disk { pyc, .. } => pyc.as_ref(),
+            Provenance::Object(_) => None,
+        }
     }
 
-    pub fn is_settled(&self) -> bool {
-        self.is_settled.load(Ordering::Relaxed)
+    /// Whether this is a file that had this text before the interpreter started, and so before any import.
+    pub fn predates_interpreter(&self, py: Python<'_>) -> bool {
+        *self.predates_interpreter.get_or_init(py, || match &self.provenance {
+            Provenance::Disk { path, stamp, .. } => predates_interpreter(py, path, stamp),
+            Provenance::Object(_) => false,
+        })
+    }
+
+    /// Whether this is a file that may have been written after it was imported.
+    pub fn may_be_edited(&self, py: Python<'_>) -> bool {
+        self.stamp().is_some() && !self.predates_interpreter(py)
+    }
+
+    /// Whether a file with the same stamp is sure to have the same text.
+    pub fn is_stamp_reliable(&self) -> bool {
+        self.is_stamp_reliable.load(Ordering::Relaxed)
     }
 
     /// Notes that the file held this text when a read began at `time`.
-    pub fn seen_at(&self, time: SystemTime) {
-        self.is_settled.store(self.stamp().is_some_and(|stamp| stamp.is_before(time)), Ordering::Relaxed);
+    pub fn mark_seen_at(&self, time: SystemTime) {
+        self.is_stamp_reliable.store(self.stamp().is_some_and(|it| it.is_before(time)), Ordering::Relaxed);
     }
 
     pub fn is_of_import(&self, spec: &Bound<'_, PyAny>) -> bool {
@@ -83,14 +100,14 @@ impl Document {
         py: Python<'_>,
         recipe: Recipe,
         loader: Option<&Bound<'_, PyAny>>,
-    ) -> PyResult<Arc<Compiled>> {
-        let find = |all: &mut Vec<(Recipe, Arc<Compiled>)>| {
+    ) -> PyResult<Arc<Marshalled>> {
+        let find = |all: &mut Vec<(Recipe, Arc<Marshalled>)>| {
             all.iter().find(|(made_by, _)| *made_by == recipe).map(|(_, compiled)| compiled.clone())
         };
         if let Some(compiled) = self.compiled.with(py, find) {
             return Ok(compiled);
         }
-        let compiled = Arc::new(Compiled::new(py, self.text.as_str(), recipe, loader)?);
+        let compiled = Arc::new(recipe.compile(py, self.text.as_str(), loader)?);
         self.compiled.with(py, |all| {
             if find(all).is_none() {
                 all.push((recipe, compiled.clone()));
@@ -100,15 +117,7 @@ impl Document {
     }
 }
 
-/// Decodes a file's bytes as an import does, or raises `failure`.
-pub(super) fn decode(name: &str, bytes: &Bound<'_, PyBytes>, failure: Exception) -> PyResult<String> {
-    let py = bytes.py();
-    // `importlib.util` re-exports this function, but takes milliseconds to import.
-    let machinery = py.import(intern!(py, "_frozen_importlib_external"))?;
-    let decoded = machinery.call_method1(intern!(py, "decode_source"), (bytes,));
-    match decoded.and_then(|text| text.extract::<String>()) {
-        // It holds back a final carriage return, in case a line feed follows.
-        Ok(text) => Ok(if bytes.as_bytes().ends_with(b"\r") { text + "\n" } else { text }),
-        Err(error) => Err(failure.new_err(py, format!("cannot decode {name}: {}", ordinary(py, error)?))),
-    }
+pub(super) fn predates_interpreter(py: Python<'_>, path: &std::path::Path, stamp: &Stamp) -> bool {
+    static START: Once<Option<SystemTime>> = Once::new();
+    START.get_or_init(py, interpreter_start).is_some_and(|start| stamp.predates_interpreter(path, start))
 }

@@ -6,12 +6,12 @@ use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
 /// What tells one version of a file from the next.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(super) struct Stamp {
-    length: u64,
-    inode: u64,
-    modified: SystemTime,
-    /// On Unix, a time that `mv`, `cp -p` and `os.utime` cannot set back.
-    changed: SystemTime,
+pub(crate) struct Stamp {
+    pub length: u64,
+    pub inode: u64,
+    pub modified: SystemTime,
+    /// When the file was last written, moved or linked. On Unix, `cp -p` and `os.utime` cannot set this back.
+    pub changed: SystemTime,
 }
 
 impl Stamp {
@@ -28,6 +28,11 @@ impl Stamp {
         Self { length: metadata.len(), inode, modified, changed }
     }
 
+    /// The stamp for a text that was read while its file was being written. It matches no file, and is new.
+    pub fn superseded(self) -> Self {
+        Self { length: u64::MAX, changed: SystemTime::now(), ..self }
+    }
+
     /// Whether the last change was surely before `time`, however coarse the file system's clock.
     pub fn is_before(&self, time: SystemTime) -> bool {
         let is_coarse = self.changed.duration_since(UNIX_EPOCH).is_ok_and(|time| time.subsec_nanos() == 0);
@@ -36,9 +41,8 @@ impl Stamp {
     }
 
     /// Whether `path` has led to this version for as long as the interpreter has run.
-    pub fn predates_interpreter(&self, path: &Path, start: Option<SystemTime>) -> bool {
-        let Some(start) = start else { return false };
-        // Deployments replace a whole tree by turning a link.
+    pub fn predates_interpreter(&self, path: &Path, start: SystemTime) -> bool {
+        // Deployments replace a whole tree by pointing a link elsewhere.
         let is_unmoved = |part: &Path| {
             fs::symlink_metadata(part).is_ok_and(|it| !it.is_symlink() || Self::of(&it).is_before(start))
         };
@@ -47,7 +51,7 @@ impl Stamp {
 }
 
 /// A time no later than the interpreter's start. Only Linux's `/proc` tells it.
-pub(super) fn interpreter_start() -> Option<SystemTime> {
+pub(crate) fn interpreter_start() -> Option<SystemTime> {
     /// The process was forked and has not called `exec`, so it has its parent's modules.
     const PF_FORKNOEXEC: u64 = 0x40;
     const USER_HZ: u64 = 100;

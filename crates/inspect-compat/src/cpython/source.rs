@@ -1,18 +1,14 @@
-//! The text of anything that `inspect.getsource` takes.
+//! The text of anything that `inspect.getsource` takes. `livescope-source` finds it, once it is unwrapped.
 
-use livescope_runtime::{Exception, class, intern};
+use livescope_runtime::{class, descriptor, intern, unless_raised};
+use livescope_source::cpython::{code_source, function_source, module_code_source, module_source};
 use livescope_syntax::text::Definition;
 use pyo3::exceptions::PyTypeError;
 use pyo3::prelude::*;
 use pyo3::types::{PyCode, PyDict, PyFrame, PyFunction, PyModule, PyTraceback, PyType};
 
-use super::class::{Witness, class_source, function_in};
-use super::evidence::Evidence;
-use super::function::{cut, describe, function_source};
-use super::origin::Origin;
-use crate::cpython::bytecode::Code;
 use crate::cpython::chain::CycleCheck;
-use crate::cpython::{LayerKind, peel};
+use crate::cpython::{Callee, LayerKind, peel};
 
 /// The text of a definition or of a whole module.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -38,19 +34,16 @@ impl Source {
             object = object.getattr(intern!(py, "tb_frame"))?;
         }
         if let Ok(class) = object.cast::<PyType>() {
-            if class.getattr(intern!(py, "__flags__"))?.extract::<std::ffi::c_ulong>()?
-                & pyo3::ffi::Py_TPFLAGS_IMMUTABLETYPE
-                != 0
-            {
+            if class::is_immutable(class) {
                 return Err(PyTypeError::new_err(format!("'{}' is a built-in class", class::name(class))));
             }
             class_source(class).map(Self::Definition)
         } else if let Ok(module) = object.cast::<PyModule>() {
-            module_source(module).map(Self::Module)
+            module_source(module, function_in).map(Self::Module)
         } else if object.is_instance_of::<PyFrame>() {
-            code_source(&object.getattr("f_code")?, object.getattr("f_globals")?.cast_into().ok())
+            of_code(&object.getattr("f_code")?, object.getattr("f_globals")?.cast_into().ok())
         } else if object.is_instance_of::<PyCode>() {
-            code_source(&object, None)
+            of_code(&object, None)
         } else {
             Err(PyTypeError::new_err(format!(
                 "expected a module, class, method, function, traceback, frame or code object, got '{}'",
@@ -90,43 +83,24 @@ fn undecorated<'py>(object: &Bound<'py, PyAny>) -> PyResult<Bound<'py, PyAny>> {
     Ok(object)
 }
 
-fn code_source<'py>(code: &Bound<'py, PyAny>, globals: Option<Bound<'py, PyDict>>) -> PyResult<Source> {
-    let origin = Origin::of_code(code, globals)?;
-    let is_module = code.getattr("co_name")?.eq("<module>")?;
-    let code = Code::of(code)?;
-    let find = |evidence: &Evidence<'_, 'py>| {
-        let text = evidence.document.text.as_str();
-        if !is_module {
-            return Ok(cut(&code, None, evidence)?.map(Source::Definition));
-        }
-        Ok(evidence.supports(&code, "<module>", &(0..text.len()))?.then(|| Source::Module(text.to_owned())))
-    };
-    origin.search(|| describe(&code), find)
+fn of_code<'py>(code: &Bound<'py, PyAny>, globals: Option<Bound<'py, PyDict>>) -> PyResult<Source> {
+    if code.getattr(intern!(code.py(), "co_name"))?.eq("<module>")? {
+        return module_code_source(code.cast()?, globals).map(Source::Module);
+    }
+    code_source(code.cast()?, globals).map(Source::Definition)
 }
 
-/// A module's own code is gone once it has run, so its functions and methods stand witness.
-fn module_source<'py>(module: &Bound<'py, PyModule>) -> PyResult<String> {
-    let py = module.py();
-    let subject = format!("module '{}'", module.name().map(|name| name.to_string()).unwrap_or_default());
-    let Some(origin) = Origin::of_module(module) else {
-        return Err(
-            Exception::SourceUnavailable.new_err(py, format!("no source for {subject}: it has no file"))
-        );
-    };
-    let find = |evidence: &Evidence<'_, 'py>| {
-        for member in module.dict().values().iter().filter(|_| !evidence.is_unedited) {
-            let functions = match member.cast::<PyType>() {
-                Ok(class) => Witness::of(class)?.methods,
-                Err(_) => function_in(&member)?.into_iter().collect(),
-            };
-            for function in functions {
-                let code = Code::of(&function.getattr("__code__")?)?;
-                if origin.is_file_of(&code.object)? && cut(&code, Some(&function), evidence)?.is_none() {
-                    return Ok(None);
-                }
-            }
-        }
-        Ok(Some(evidence.document.text.as_str().to_owned()))
-    };
-    origin.search(|| subject, find)
+/// The `class` statement that made this very class. The errors are those of [`function_source`].
+pub fn class_source(class: &Bound<'_, PyType>) -> PyResult<Definition> {
+    livescope_source::cpython::class_source(class, function_in)
+}
+
+/// The function in a member of a class or module, under its decorators.
+fn function_in<'py>(member: &Bound<'py, PyAny>) -> PyResult<Option<Bound<'py, PyFunction>>> {
+    let py = member.py();
+    let mut member = member.clone();
+    if class::of(&member).is(descriptor::property_class(py)) {
+        member = member.getattr(intern!(py, "fget"))?;
+    }
+    Ok(unless_raised(py, Callee::of(&member, true))?.map(|callee| callee.function))
 }
