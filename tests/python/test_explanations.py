@@ -14,7 +14,7 @@ import livescope
 FIXTURES = Path(__file__).parents[2] / "crates/snapshot/tests/fixtures"
 
 PRELUDE = """
-import collections, dataclasses, functools, types
+import array, collections, dataclasses, functools, types
 Pair = collections.namedtuple("Pair", "left right")
 @dataclasses.dataclass
 class Box:
@@ -44,6 +44,8 @@ def texts(old, new):
         ("[0] * 9", "[1] * 9", "V[0]: 0 -> 1; V[1]: 0 -> 1; V[2]: 0 -> 1; V[3]: 0 -> 1; and more"),
         ("[0] * 999", "[0] * 1000", "V: 999 -> 1000 items"),
         ("{'opt': Box([1, 2])}", "{'opt': Box([1, 5])}", "V['opt'].side[1]: 2 -> 5"),
+        ("{1, 2}", "{1, 2, 3}", "V: 2 -> 3 items"),
+        ("array.array('d', [1])", "array.array('f', [1, 2])", "V.shape: (1,) -> (2,); V.format: 'd' -> 'f'"),
         ("Pair(1, 2)", "Pair(1, 3)", "V.right: 2 -> 3"),
         ("Slotted(1)", "Slotted(2)", "V.n: 1 -> 2"),
         ("Stateful(1)", "Stateful(2)", "V.side: 1 -> 2"),
@@ -175,3 +177,35 @@ def test_a_cycle_through_a_dependency_is_collected():
     del holder
     gc.collect()
     assert alive() is None
+
+
+def test_a_dependency_has_the_line_of_its_first_read(load):
+    module = load("""
+        import json, types
+        cfg, A, B = types.SimpleNamespace(n=1), 1, 2
+        def helper():
+            from json import dumps
+            return dumps(B)
+        def f(x):
+            n = cfg.n
+            while x:
+                x = A if x > 1 else 0
+            for _ in x:
+                yield lambda: helper()
+            return A, n
+    """)
+    found = {entry.name: entry for entry in livescope.snapshot(module.f).dependencies}
+    assert {name: it.line for name, it in found.items()} == {
+        "cfg.n": 7,
+        "A": 9,
+        "helper": 11,
+        "dumps": 5,
+        "B": 5,
+    }
+    assert {it.file for it in found.values()} == {module.__file__} and found["dumps"].value is json.dumps
+
+
+def test_a_member_is_not_reported_again_for_its_copy(load):
+    text = "import enum\nclass Mode(enum.Enum):\n    FAST = 1\ndef f(): return Mode\n"
+    old, new = (livescope.snapshot(load(it).f) for it in (text, text.replace("1", "2")))
+    assert texts(old, new) == ["Mode.FAST._value_: 1 -> 2 (member of Mode)"]

@@ -31,10 +31,11 @@ impl<V: Clone + Send + 'static> WeakMap<V> {
     /// It is a `TypeError` if `key` cannot be weakly referenced.
     pub fn insert(&'static self, key: &Bound<'_, PyAny>, value: V) -> PyResult<V> {
         let weak = self.weak_key(key)?;
-        let (stored, _dropped_unlocked) = self.entries.with(key.py(), |entries| match entries.get(address(key)) {
-            Some(first) => (first.clone(), Some((weak, value))),
-            None => (value.clone(), entries.insert(address(key), weak, value)),
-        });
+        let (stored, _dropped_unlocked) =
+            self.entries.with(key.py(), |entries| match entries.get(address(key)) {
+                Some(first) => (first.clone(), Some((weak, value))),
+                None => (value.clone(), entries.insert(address(key), weak, value)),
+            });
         Ok(stored)
     }
 

@@ -126,6 +126,27 @@ fn by_digests(old: &Manifest, new: &Manifest) -> Vec<Change> {
         let added = new.iter().skip(old.len()).filter(has_same_code);
         changes.extend(added.map(|entry| Change::of(entry, None, Some(entry.value.clone()))));
     }
+    without_copies(changes)
+}
+
+/// A class keeps copies of its members in private tables. `Mode._member_map_['FAST']._value_: 1 -> 2` says
+/// nothing that `Mode.FAST._value_: 1 -> 2` does not.
+fn without_copies(mut changes: Vec<Change>) -> Vec<Change> {
+    // The owner, the member or its key in a table, and the two values.
+    let gist = |change: &Change, member: &str| {
+        let text = change.to_string();
+        (change.owner.clone(), member.to_owned(), text.split_once(": ").map(|(_, values)| values.to_owned()))
+    };
+    let member_of = |change: &Change| {
+        (change.kind == DependencyKind::Member).then(|| change.name.rsplit('.').next().map(str::to_owned))?
+    };
+    let originals: AHashSet<_> = changes.iter().filter_map(|it| Some(gist(it, &member_of(it)?))).collect();
+    changes.retain(|change| {
+        let [detail] = &change.details[..] else { return true };
+        let key =
+            detail.split('\'').nth(1).filter(|_| member_of(change).is_some_and(|it| it.starts_with('_')));
+        !key.is_some_and(|key| originals.contains(&gist(change, key)))
+    });
     changes
 }
 

@@ -139,7 +139,7 @@ impl<'py> Walk<'_, 'py> {
             if let Some(Task::Value(object)) = self.tasks.get(value) {
                 self.notes.parts.list(value, object);
             }
-            self.notes.entries.insert(node, Entry { name, kind, value: shown, line: None });
+            self.notes.entries.insert(node, Entry { name, kind, value: shown, line: self.notes.line });
         }
         Ok(Some(node))
     }

@@ -86,6 +86,16 @@ impl<'a> AliasedNames<'a> {
         if is_written { self.reads[read].name } else { self.followed[read].name }
     }
 
+    /// For each listed name, the first line that reads it.
+    pub fn first_lines(&self) -> AHashMap<NameId, u32> {
+        let mut lines = AHashMap::new();
+        for (id, read) in self.reads.iter().filter(|(_, read)| read.position.line > 0) {
+            let first = lines.entry(self.listed(id)).or_insert(read.position.line);
+            *first = read.position.line.min(*first);
+        }
+        lines
+    }
+
     /// The first read that has the same value on entry.
     pub fn first_equal(&self, read: ReadId) -> ReadId {
         self.followed[read].first

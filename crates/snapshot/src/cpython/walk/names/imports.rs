@@ -14,7 +14,8 @@ use super::environment::ReadValue;
 use super::lookup::LookedUp;
 use crate::DependencyKind;
 use crate::cpython::unless_raised;
-use crate::cpython::walk::{Object, Walk};
+use crate::cpython::walk::{Object, Task, Walk};
+use crate::graph::NodeId;
 
 /// What a function's imports bind.
 #[derive(Default)]
@@ -135,9 +136,14 @@ impl<'py> Walk<'_, 'py> {
                 }),
                 None => Some(found.clone()),
             };
+            self.notes.line = uses.map(|uses| reads[uses.read].position.line).filter(|&line| line > 0);
+            let first_new = self.tasks.len() as NodeId;
             whole
                 .map(|whole| self.depend_on_found(&name, DependencyKind::Import, &whole, context))
                 .transpose()?;
+            if let (Some(Task::Note(_)), LookedUp::Value(value)) = (self.tasks.get(first_new), &found) {
+                self.notes.noted_values.insert(first_new, value.clone());
+            }
             let is_module =
                 member.is_none() || matches!(&found, LookedUp::Value(it) if it.is_instance_of::<PyModule>());
             if import.variable.is_none() && library.is_some() && is_module {

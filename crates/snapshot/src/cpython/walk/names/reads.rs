@@ -54,6 +54,7 @@ impl<'py> Walk<'_, 'py> {
             counter.counted.clone_from(&counted);
             self.count(&outcomes, &mut counter, context)?;
         }
+        self.notes.line = None;
         self.unnamed_reads(context, counter.sees_frame)
     }
 
@@ -77,8 +78,10 @@ impl<'py> Walk<'_, 'py> {
             .filter_map(|(id, read)| reached(id).filter(|_| read.same_as.is_none()))
             .any(|it| matches!(&it.found, LookedUp::Value(value) if known::looks_at_frame(value)));
 
+        let first_lines = if self.guard.is_on { names.first_lines() } else { Default::default() };
         for (id, read) in reads.iter().filter(|(_, read)| !ignored.has(read)) {
             self.py.check_signals()?;
+            self.notes.line = first_lines.get(&names.listed(id)).copied();
             let Some(ReadValue { found, kind, is_library_call, .. }) = reached(id) else { continue };
             let counts = match found {
                 LookedUp::Value(value) if *is_library_call => {
@@ -123,6 +126,7 @@ impl<'py> Walk<'_, 'py> {
             {
                 let (found, kind) =
                     self.variable(counter.analysis.identifier(self.py, variable.name), context, false)?;
+                self.notes.line = Some(read.position.line).filter(|&line| line > 0);
                 self.depend_on_found(&reads.qual_name(id), kind, &found, context)?;
             }
         }

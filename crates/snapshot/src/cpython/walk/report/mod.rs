@@ -7,7 +7,7 @@ use ahash::AHashMap;
 use pyo3::prelude::*;
 use pyo3::types::{PyBool, PyComplex, PyFloat, PyFunction, PyInt, PyModule, PyType};
 
-use super::{Task, Walk};
+use super::{Object, Task, Walk};
 use crate::cpython::classes::{qualname, stored_text};
 use crate::graph::NodeId;
 use crate::{Dependency, DependencyKind, Manifest, Owner};
@@ -22,6 +22,10 @@ pub(super) struct Notes<'py> {
     pub entries: AHashMap<NodeId, Entry>,
     pub owners: AHashMap<NodeId, String>,
     pub parts: PartNotes<'py>,
+    /// The line of the read that is being counted, for the dependencies that it gives.
+    pub line: Option<u32>,
+    /// The live values of dependencies that count only as a note, as an import of a library does.
+    pub noted_values: AHashMap<NodeId, Object<'py>>,
     pub opaque: Vec<(NodeId, String)>,
     pub unwatched: Vec<(NodeId, String)>,
     /// From a node to what is watched on its behalf.
@@ -106,7 +110,7 @@ impl Walk<'_, '_> {
         let contents = notes.parts.contents(&value_nodes, &shapes)?;
         let values = value_nodes[1..].iter().map(|&node| match self.tasks.get(node)? {
             Task::Value(value) | Task::StandIn(value) | Task::State(value) => Some(value.clone().unbind()),
-            _ => None,
+            _ => notes.noted_values.get(&node).map(|value| value.clone().unbind()),
         });
         let (fingerprint, python) = (self.fingerprint()?, self.python());
         Ok((Manifest { fingerprint, python, target, dependencies, owners, contents }, values.collect()))

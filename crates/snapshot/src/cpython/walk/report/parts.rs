@@ -11,6 +11,7 @@
 use std::collections::VecDeque;
 
 use ahash::{AHashMap, AHashSet};
+use livescope_runtime::buffer::Buffer;
 use pyo3::prelude::*;
 use pyo3::types::{PyBytes, PyDict, PyString, PyTuple};
 
@@ -50,6 +51,8 @@ struct PartList<'py> {
     allowance: usize,
     count: usize,
     parts: Vec<NotedPart<'py>>,
+    /// What is known of an array, as parts that are no objects.
+    layout: Vec<Part>,
 }
 
 struct NotedPart<'py> {
@@ -99,6 +102,7 @@ impl<'py> PartNotes<'py> {
                 allowance,
                 count: 0,
                 parts: Vec::new(),
+                layout: Vec::new(),
             });
             Destination { list: self.lists.len() - 1, role: Role::Plain }
         });
@@ -173,6 +177,25 @@ impl<'py> PartNotes<'py> {
         }
     }
 
+    /// The running task has written parts that have no names, as a set's members.
+    pub fn add_unnamed(&mut self, count: usize) {
+        self.current.into_iter().for_each(|current| self.lists[current.list].count += count);
+    }
+
+    /// The running task has written this buffer.
+    pub fn add_buffer(&mut self, buffer: &Buffer<'_>) {
+        let Some(current) = self.current else { return };
+        let lengths: Vec<_> = buffer.shape().iter().map(ToString::to_string).collect();
+        let shape = format!("({}{})", lengths.join(", "), if lengths.len() == 1 { "," } else { "" });
+        let format = format!("'{:.40}'", String::from_utf8_lossy(buffer.format()));
+        let part = |(name, value): (&str, String)| {
+            let mut encoder = Encoder::default();
+            encoder.text(&value);
+            Part { name: name.into(), key: None, unstored_key: None, value, digest: short(encoder.finish()) }
+        };
+        self.lists[current.list].layout = [(".shape", shape), (".format", format)].map(part).into();
+    }
+
     /// The contents of the values of these nodes, then of their parts, while the manifest has room.
     pub fn contents(&self, roots: &[NodeId], shapes: &[Digest]) -> PyResult<Vec<Contents>> {
         let mut waiting = VecDeque::from_iter(roots.iter().copied());
@@ -185,14 +208,16 @@ impl<'py> PartNotes<'py> {
             if !listed.insert(shapes[node as usize]) {
                 continue;
             }
-            let (mut parts, mut names) = (Vec::new(), AHashSet::new());
+            let (mut parts, mut names) = (list.layout.clone(), AHashSet::new());
+            names.extend(parts.iter().map(|part| part.name.clone()));
             for noted in list.parts.iter().take(room) {
                 let part = noted.describe(&list.value, shapes)?;
                 parts.extend(names.insert(part.name.clone()).then_some(part));
                 waiting.extend(noted.node);
             }
-            room -= parts.len().max(1);
-            all.push(Contents { digest: short(shapes[node as usize]), count: list.count, parts });
+            room = room.saturating_sub(parts.len().max(1));
+            let count = list.count + list.layout.len();
+            all.push(Contents { digest: short(shapes[node as usize]), count, parts });
         }
         Ok(all)
     }

@@ -25,6 +25,7 @@ impl<'py> Walk<'_, 'py> {
             buffer.size(),
         );
         buffer.read(py, |piece| out.content(piece))?;
+        self.notes.parts.add_buffer(&buffer);
         self.note_memory(&buffer);
         Ok(true)
     }

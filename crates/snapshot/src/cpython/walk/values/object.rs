@@ -96,6 +96,7 @@ impl<'py> Walk<'_, 'py> {
             Contents::Dict => self.put_view(object, View::Dict)?,
             Contents::Set => {
                 let members = self.view(object, View::Iterated);
+                self.notes.parts.add_unnamed(members.len());
                 self.link(Task::Members(members.into()));
             }
             Contents::OrderedDict => {
