@@ -1,9 +1,14 @@
 """`livescope.cached`: what it runs, what it keeps, and threads."""
 
+import abc
+import collections
+import dataclasses
+import enum
 import functools
 import gc
 import inspect
 import pickle
+import sys
 import threading
 import time
 import types
@@ -46,6 +51,8 @@ def test_it_stands_for_the_transform():
 def test_bad_use_is_refused():
     with pytest.raises(TypeError, match="first positional"):
         describe(fn=make())
+    with pytest.raises(TypeError):
+        describe(3)
     with pytest.raises(TypeError, match="unhashable"):
         describe(make(), [])
     with pytest.raises(TypeError, match="options go by keyword"):
@@ -179,6 +186,116 @@ def test_a_receiver_is_held_weakly_whatever_leads_back_to_it(target):
     del node
     gc.collect()
     assert alive() is None and transform.cache_info().currsize == 0
+
+
+@pytest.mark.parametrize(
+    "holding",
+    [
+        lambda node: collections.defaultdict(list, a=[node]),
+        lambda node: collections.defaultdict(lambda: node),
+        lambda node: collections.deque([node, (node,)]),
+        lambda node: collections.OrderedDict(a=[node], b=node),
+        lambda node: collections.namedtuple("Pair", "a b")(node, [node]),
+        lambda node: {node, frozenset([node])},
+        lambda node: functools.partial(id, node),
+    ],
+)
+def test_a_receiver_is_held_weakly_through_any_container(holding):
+    (transform, _), node = counting(), Node()
+    node.table = holding(node)
+    assert [transform(node.__call__) for _ in range(4)] == [1] * 4
+    alive = weakref.ref(node)
+    del node
+    gc.collect()
+    assert alive() is None and transform.cache_info().currsize == 0
+
+
+def ordinary_class():
+    class Base(abc.ABC):
+        @abc.abstractmethod
+        def method(self): ...
+
+    @dataclasses.dataclass
+    class Model(Base):
+        size: int = 1
+
+        def method(self, default=(Base,)) -> "Model":
+            return super().method(), Model
+
+        value = property(lambda self: Model)
+        helper = staticmethod(lambda: Model)
+        build = classmethod(lambda cls: cls())
+
+    Model.instances = [Model()]
+    return Model
+
+
+def slotted_class():
+    class Point:
+        __slots__ = ("__weakref__", "x")
+        build = classmethod(lambda cls: cls.origin.x)
+
+    Point.origin = Point()
+    Point.origin.x = [Point]
+    return Point
+
+
+def enum_class():
+    class Colour(enum.Enum):
+        RED = 1
+        build = classmethod(lambda cls: cls(1))
+
+    return Colour
+
+
+@pytest.mark.parametrize("make_class", [ordinary_class, slotted_class, enum_class])
+@pytest.mark.parametrize("target", [lambda cls: cls, lambda cls: cls.build])
+def test_a_class_is_held_weakly_and_still_watched(make_class, target):
+    (transform, _), cls = counting(), make_class()
+    members = list(vars(cls))
+    assert [transform(target(cls)) for _ in range(4)] == [1] * 4
+    assert not [name for name in vars(cls) if name not in members and "livescope" in name]
+    for step in range(2, 30):
+        # The new objects tend to get the addresses of the old.
+        type.__setattr__(cls, "extra", None)
+        type.__setattr__(cls, "extra", staticmethod((cls, step)))
+        assert transform(cls) == transform(cls) == transform(cls)
+    assert transform.cache_info().misses == 29
+    transform(target(cls))
+    alive = weakref.ref(cls)
+    del cls
+    gc.collect()
+    assert alive() is None and transform.cache_info().currsize == 0
+
+
+def test_every_function_among_the_arguments_is_guarded(load):
+    module = load("""
+        A = B = C = 1
+        def a(): return A
+        def b(): return B
+        class K:
+            def c(self): return C
+    """)
+    (transform, _), fn, receiver = counting(), make(), module.K()
+    for step, name in enumerate("ABC", 1):
+        for _ in range(3):
+            assert transform(fn, module.a, (1, (module.b, len, float)), method=receiver.c) == step
+        setattr(module, name, 2)
+    assert transform(fn, module.a, (1, (module.b, len, float)), method=receiver.c) == 4
+
+
+def test_entries_share_a_guard_and_go_with_it():
+    item = object()
+    (transform, _), table = counting(), [item]
+    fn = make(table)
+    transform(fn, 0)
+    references = sys.getrefcount(item)
+    for option in range(64):
+        transform(fn, option)
+    assert sys.getrefcount(item) == references
+    table.clear()
+    transform(fn, 0)
+    assert sys.getrefcount(item) == 2 and transform.cache_info().currsize == 1
 
 
 def test_receivers_are_told_apart_by_identity():

@@ -4,6 +4,8 @@ import os
 import random
 import subprocess
 import sys
+import threading
+from concurrent.futures import ThreadPoolExecutor
 
 import livescope
 import pytest
@@ -16,6 +18,8 @@ G0, G1, G2 = 1, 2, 3
 L, D, S = [1, 2, [3]], {"a": 1, "b": {"c": 2}}, {"p", "q", ("r",)}
 L.append(L)
 NS = types.SimpleNamespace(x=1, y=types.SimpleNamespace(z=2))
+# With this many functions, a guard watches them rather than compare them.
+MANY = [lambda: 0 for _ in range(20)]
 """
 
 
@@ -34,6 +38,7 @@ def expression(rng, in_method=False):
             "D['b']['c']",
             "D.get('n', 0)",
             "len(S)",
+            "len(MANY)",
         ),
         *("NS.x", "NS.y.z", "getattr(NS, 'x')", "abs(-d)", f"L[G{n()} % 2]", f"[G{n()} for _ in 'a'][0]"),
         *(f"h{n()}(d - 1)", f"c{n()}(d - 1)", f"TABLE[{n()}](d - 1)", f"TABLE[d % {COUNT}](d - 1)"),
@@ -79,6 +84,8 @@ def mutation(rng):
             f"o{n}.m = lambda d: {value}",
             f"c{n}.__code__ = c{m}.__code__",
         ),
+        *(f"c{n}.__name__ = 'n{value}'", f"c{n}.__annotations__ = {{'d': {value}}}", f"c{n}.tag = {value}"),
+        *(f"o{n}.__dict__ = dict(vars(o{m}))", f"D.update(n={value})", "D.pop('n', 0)", f"UNREAD = {value}"),
         f"getattr(h{n}, '__wrapped__', h{n}).__defaults__ = ({value},)",
     ]
     return rng.choice([f"{place} = {value}" for place in places] + others)
@@ -100,7 +107,9 @@ def test_a_new_result_is_always_noticed(load, first_seed):
         transform = livescope.cached(outcome)
         for _ in range(12):
             before, snapshot, statement = transform(module.f), livescope.snapshot(module.f), mutation(rng)
-            assert snapshot.is_current() and not snapshot.opaque
+            # A guard first compares, then starts watching, and then relies on that.
+            for _ in range(rng.choice([1, 3, 3])):
+                assert snapshot.is_current() and not snapshot.opaque and transform(module.f) == before
             exec(statement, vars(module))
             is_same = livescope.fingerprint(module.f) == snapshot.fingerprint
             assert transform(module.f) == outcome(module.f), (seed, statement)
@@ -109,6 +118,30 @@ def test_a_new_result_is_always_noticed(load, first_seed):
             changed += outcome(module.f) != before
             unchanged += is_same
     assert changed > 10 and unchanged > 10
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_a_change_is_noticed_while_other_threads_check(load, seed):
+    rng, is_done = random.Random(seed), threading.Event()
+    module = load(program(rng))
+    snapshot = livescope.snapshot(module.f)
+
+    def check():
+        while not is_done.wait(1e-5):
+            snapshot.is_current()
+
+    with ThreadPoolExecutor(2) as pool:
+        checkers = [pool.submit(check) for _ in range(2)]
+        try:
+            for _ in range(40):
+                snapshot, statement = livescope.snapshot(module.f), mutation(rng)
+                assert snapshot.is_current()
+                exec(statement, vars(module))
+                is_same = livescope.fingerprint(module.f) == snapshot.fingerprint
+                assert is_same or not snapshot.is_current(), statement
+        finally:
+            is_done.set()
+    assert not any(checker.exception() for checker in checkers)
 
 
 def harmlessly_edited(text):

@@ -18,6 +18,7 @@ pub use livescope_activity as activity;
 pub use livescope_anno as anno;
 pub use livescope_bytecode as bytecode;
 pub use livescope_cache as cache;
+pub use livescope_dispatch as dispatch;
 pub use livescope_flow as flow;
 pub use livescope_inspect_compat as inspect;
 pub use livescope_live_values as live_values;

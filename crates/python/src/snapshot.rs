@@ -1,13 +1,14 @@
-//! `livescope.snapshot`, `fingerprint`, `diff` and `cached`.
+//! `livescope.snapshot`, `fingerprint`, `diff`, `cached` and `Dispatcher`.
 
 use std::borrow::Cow;
 
+use livescope::dispatch::cpython::{Dispatcher, GuardMaker};
 use livescope::snapshot::cpython::{self, Cached, Options};
 use livescope::snapshot::{self as core, Manifest};
 use livescope_runtime::enter;
 use pyo3::exceptions::{PyTypeError, PyValueError};
 use pyo3::prelude::*;
-use pyo3::types::{IntoPyDict, PyBytes, PyMapping, PyString, PyType};
+use pyo3::types::{IntoPyDict, PyBytes, PyDict, PyMapping, PyString, PyType};
 use pyo3::{PyTraverseError, PyVisit};
 
 use crate::dependency::{Change, Dependency, listed};
@@ -194,7 +195,7 @@ fn diff(old: &Bound<'_, PyAny>, new: &Bound<'_, PyAny>) -> PyResult<Vec<Change>>
     Ok(core::diff(&*manifest(old)?, &*manifest(new)?).into_iter().map(Change).collect())
 }
 
-/// Keeps the results of `transform(fn, *options)` until anything that `fn` uses changes.
+/// Keeps the results of `transform(fn, *options)` until anything that `fn`, or a function among them, uses changes.
 #[pyfunction]
 #[pyo3(
     pass_module,
@@ -228,10 +229,28 @@ fn cached<'py>(
     py.import("functools")?.call_method("partial", (module.getattr("cached")?,), Some(&keywords))
 }
 
+/// The keywords of `Dispatcher` that are about its guards.
+fn dispatcher_options(keywords: &Bound<'_, PyDict>) -> PyResult<Box<dyn GuardMaker>> {
+    const NAMES: [&str; 4] = ["ignore", "follow", "hashers", "strict"];
+    if let Some(unknown) =
+        keywords.keys().iter().map(|name| name.to_string()).find(|name| !NAMES.contains(&&**name))
+    {
+        return Err(PyTypeError::new_err(format!(
+            "Dispatcher() got an unexpected keyword argument '{unknown}'"
+        )));
+    }
+    let [ignore, follow, hashers, strict] =
+        NAMES.map(|name| keywords.get_item(name).map(|it| it.filter(|it| !it.is_none())));
+    let strict = strict?.map_or(Ok(false), |strict| strict.extract())?;
+    Ok(Box::new(options(keywords.py(), [None, ignore?, follow?, hashers?], strict)?))
+}
+
 pub fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {
     module.add_class::<Cached>()?;
     module.add_class::<Change>()?;
     module.add_class::<Dependency>()?;
+    module.add_class::<Dispatcher>()?;
+    Dispatcher::prepare(module.py(), dispatcher_options);
     module.add_class::<Snapshot>()?;
     module.add_function(wrap_pyfunction!(cached, module)?)?;
     module.add_function(wrap_pyfunction!(diff, module)?)?;

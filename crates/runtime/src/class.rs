@@ -130,6 +130,14 @@ pub fn mro<'py>(class: &Bound<'py, PyType>) -> Bound<'py, PyTuple> {
     order.unwrap_or_else(|| PyTuple::empty(class.py()))
 }
 
+/// Where `base` stands in the `__mro__` of `class`, if it is there.
+#[inline]
+pub fn subclass_depth(class: &Bound<'_, PyType>, base: &Bound<'_, PyType>) -> Option<usize> {
+    // SAFETY: both are live, and the call cannot fail.
+    (unsafe { ffi::PyType_IsSubtype(class.as_type_ptr(), base.as_type_ptr()) } != 0).then_some(())?;
+    mro(class).as_slice().iter().position(|other| other.is(base))
+}
+
 /// `__bases__`
 pub fn bases<'py>(class: &Bound<'py, PyType>) -> Bound<'py, PyTuple> {
     let bases = type_field(class, intern!(class.py(), "__bases__")).and_then(|bases| bases.cast_into().ok());
@@ -229,10 +237,14 @@ pub fn declared_slots<'py>(
     unsafe {
         while !member.is_null() && !(*member).name.is_null() {
             let name = PyString::intern(py, &std::ffi::CStr::from_ptr((*member).name).to_string_lossy());
-            slots.push((
-                name,
-                Bound::from_owned_ptr_or_err(py, ffi::PyDescr_NewMember(class.as_type_ptr(), member))?,
-            ));
+            // The class's own descriptor is preferred: a guard that kept a new one would keep the class alive.
+            let own = own_member(class, &name).filter(|own| {
+                descriptor::is_slot(own)
+                    && (*own.as_ptr().cast::<ffi::PyMemberDescrObject>()).d_member.cast() == member
+            });
+            let new =
+                || Bound::from_owned_ptr_or_err(py, ffi::PyDescr_NewMember(class.as_type_ptr(), member));
+            slots.push((name, own.map_or_else(new, Ok)?));
             member = member.add(1);
         }
     }

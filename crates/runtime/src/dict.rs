@@ -45,12 +45,24 @@ pub fn next_pointers(
     .then_some((key, value))
 }
 
+/// Whether each change to it also changes its version, and is reported to its watchers.
+///
+/// An instance's dictionary is often *split*: it shares its keys with other instances, and from 3.13 on its values
+/// may lie in the instance. A store to an attribute then leaves the version alone, and 3.13.0 does not report it.
+/// A dictionary that is not split never becomes so.
+#[inline]
+pub fn reports_every_change(dict: &Bound<'_, PyDict>) -> bool {
+    let fields = dict.as_ptr().cast::<ffi::PyDictObject>();
+    // SAFETY: the dictionary is live and locked.
+    !cfg!(Py_3_13) || with_critical_section(dict, || unsafe { (*fields).ma_values }.is_null())
+}
+
 /// `PyDictKeysObject` in `internal/pycore_dict.h`, up to its table of indices.
 #[repr(C)]
-struct KeysHead {
+pub(crate) struct KeysHead {
     references: ffi::Py_ssize_t,
     log2_size: u8,
-    log2_index_bytes: u8,
+    pub log2_index_bytes: u8,
     kind: u8,
     version: u32,
     usable: ffi::Py_ssize_t,

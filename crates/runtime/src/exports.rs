@@ -30,6 +30,19 @@ from_python_library!([
     #[cfg(Py_3_15)]
     pub static mut PyLazyImport_Type: PyTypeObject;
 
+    #[cfg(Py_3_12)]
+    pub fn PyDict_AddWatcher(
+        callback: unsafe extern "C" fn(c_int, *mut PyObject, *mut PyObject, *mut PyObject) -> c_int,
+    ) -> c_int;
+    #[cfg(all(Py_3_12, not(Py_GIL_DISABLED)))]
+    pub fn PyType_AddWatcher(callback: unsafe extern "C" fn(*mut PyObject) -> c_int) -> c_int;
+    #[cfg(Py_3_12)]
+    pub fn PyType_Watch(watcher: c_int, class: *mut PyObject) -> c_int;
+    #[cfg(all(Py_3_12, not(Py_GIL_DISABLED)))]
+    pub fn PyFunction_AddWatcher(
+        callback: unsafe extern "C" fn(c_int, *mut PyObject, *mut PyObject) -> c_int,
+    ) -> c_int;
+
     // On 32-bit Windows, "undecorated" takes one leading underscore off a function's name.
     #[cfg(not(Py_3_13))]
     #[cfg_attr(all(windows, target_arch = "x86"), link_name = "__PyType_Lookup")]

@@ -9,12 +9,16 @@
 pub mod buffer;
 pub mod class;
 pub mod code;
+pub mod compare;
 pub mod descriptor;
 pub mod dict;
 pub mod function;
 pub mod module;
 pub mod object;
+pub mod version;
+pub mod watch;
 
+mod address;
 mod arg_name;
 mod deep_stack;
 mod entry;
@@ -30,6 +34,7 @@ mod once;
 mod user_errors;
 mod warnings;
 
+pub use address::Address;
 pub use arg_name::ArgName;
 pub use deep_stack::with_deep_stack;
 pub use entry::enter;

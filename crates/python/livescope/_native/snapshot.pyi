@@ -8,6 +8,7 @@ __all__ = [
     "Cached",
     "Change",
     "Dependency",
+    "Dispatcher",
     "Snapshot",
     "cached",
     "diff",
@@ -76,6 +77,33 @@ class Cached(Generic[_Result]):
     __wrapped__: Callable[..., _Result]
     def __call__(self, *args: Any, **kwargs: Any) -> _Result: ...
     def __class_getitem__(cls, key: Any) -> Any: ...
+    def cache_info(self) -> _CacheInfo: ...
+    def cache_clear(self) -> None: ...
+
+@final
+class Dispatcher(Generic[_Result]):
+    __wrapped__: Callable[..., object]
+    def __new__(
+        cls,
+        fn: Callable[..., object],
+        compile: Callable[[Any, dict[str, Any]], Callable[..., _Result]],
+        *,
+        static: Iterable[str] = (),
+        describe: Mapping[type[Any], Iterable[str] | Callable[[Any], object]] | None = None,
+        maxsize: int | None = 128,
+        ignore: Iterable[str | QN] = (),
+        follow: Iterable[str | ModuleType] = (),
+        hashers: _Hashers | None = None,
+        strict: bool = False,
+    ) -> Dispatcher[_Result]: ...
+    def __call__(self, *args: Any, **kwargs: Any) -> _Result: ...
+    @overload
+    def __get__(self, instance: None, owner: type[Any] | None = None, /) -> Dispatcher[_Result]: ...
+    @overload
+    def __get__(self, instance: object, owner: type[Any] | None = None, /) -> Callable[..., _Result]: ...
+    def __class_getitem__(cls, key: Any) -> Any: ...
+    @property
+    def last_miss(self) -> str | None: ...
     def cache_info(self) -> _CacheInfo: ...
     def cache_clear(self) -> None: ...
 

@@ -1,10 +1,8 @@
 //! The attributes that say nothing about behaviour: positions, documentation and Python's own caches.
 
+use livescope_dispatch::cpython::STORE_ATTRIBUTE;
 use pyo3::prelude::*;
 use pyo3::types::PyString;
-
-/// The attribute of a function in which `cached` keeps its results. `functools.wraps` copies it about.
-pub(crate) const RESERVED: &str = "__livescope_cached__";
 
 /// Whose attributes are being listed.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
@@ -24,7 +22,7 @@ impl Bookkeeping {
         let Some(name) = name.cast_exact::<PyString>().ok().and_then(|name| name.to_str().ok()) else {
             return false;
         };
-        name.starts_with('_') && (name == RESERVED || self.names().contains(&name))
+        name.starts_with('_') && (name == STORE_ATTRIBUTE || self.names().contains(&name))
     }
 
     /// Annotations are listed here because they are read on their own.

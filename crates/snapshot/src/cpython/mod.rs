@@ -1,7 +1,6 @@
-//! Snapshots of live functions, and the cache that is built on them.
+//! Snapshots of live functions, and the guards that `livescope-dispatch` uses.
 
 mod bookkeeping;
-mod cached;
 mod classes;
 mod guard;
 mod hashers;
@@ -12,7 +11,7 @@ mod walk;
 
 use livescope_runtime::unless_raised;
 
-pub use cached::Cached;
 pub use hashers::register_hasher;
+pub use livescope_dispatch::cpython::Cached;
 pub use options::Options;
 pub use snapshot::{Snapshot, fingerprint};

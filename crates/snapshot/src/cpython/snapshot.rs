@@ -22,7 +22,7 @@ pub struct Snapshot {
 impl Snapshot {
     /// Walks everything that `target` reaches. One with no Python function behind it counts whole.
     pub fn take(target: &Bound<'_, PyAny>, options: Options) -> PyResult<Self> {
-        let walk = Walk::of(target, &options, Purpose::Both, false)?;
+        let walk = Walk::of(target, &options, Purpose::Both, None)?;
         let (manifest, values) = walk.manifest_and_values()?;
         if options.strict {
             refuse_blind_spots(target.py(), &manifest)?;
@@ -54,13 +54,12 @@ impl Snapshot {
     /// False once anything watched has changed. It hashes nothing and runs no user code.
     #[inline]
     pub fn is_current(&self, py: Python<'_>) -> bool {
-        // SAFETY: this guard leaves nothing for its caller to hold.
-        unsafe { self.guard.holds(py) }
+        self.guard.holds(py)
     }
 
     /// What differs now, found by a new walk. It also sees changes that the guard does not.
     pub fn changes(&self, py: Python<'_>) -> PyResult<Vec<Change>> {
-        let now = Walk::of(self.target.bind(py), &self.options, Purpose::Both, false)?.manifest()?;
+        let now = Walk::of(self.target.bind(py), &self.options, Purpose::Both, None)?.manifest()?;
         Ok(diff(&self.manifest, &now))
     }
 
@@ -78,7 +77,7 @@ pub fn fingerprint(target: &Bound<'_, PyAny>, options: Options) -> PyResult<Fing
     if options.strict {
         return Ok(Snapshot::take(target, options)?.fingerprint());
     }
-    Walk::of(target, &options, Purpose::Fingerprint, false)?.into_fingerprint()
+    Walk::of(target, &options, Purpose::Fingerprint, None)?.into_fingerprint()
 }
 
 pub(super) fn refuse_blind_spots(py: Python<'_>, manifest: &Manifest) -> PyResult<()> {

@@ -1,75 +1,126 @@
-//! Building a guard out of what a walk looks at.
+//! Turning what a walk reads into checks.
 
-use ahash::{AHashMap, AHashSet};
-use livescope_runtime::Once;
-use pyo3::ffi;
+use ahash::{AHashSet, RandomState};
+use hashbrown::HashTable;
+use livescope_runtime::{Address, Once, class};
 use pyo3::prelude::*;
-use pyo3::types::{PyDict, PyFunction, PyList, PyModule, PyTuple, PyType, PyWeakrefReference};
+use pyo3::types::{PyDict, PyFunction, PyModule, PyTuple, PyType};
 
-use super::probe::has_dict;
-use super::{Address, Check, Guard, Namespace, Probe, Test, View, all_attributes};
+use super::Guard;
+use super::check::{Check, Checks, Span, Test};
+use super::probe::{Probe, View, all_attributes};
+use super::retention::has_only_leaves;
 use crate::cpython::bookkeeping::Bookkeeping;
-use crate::cpython::classes::is_immutable;
+
+type Object<'py> = Bound<'py, PyAny>;
 
 /// Reads objects, and remembers what it saw.
 pub(crate) struct Recorder<'py> {
     /// False when only a fingerprint is wanted.
     pub is_on: bool,
-    /// Whether the guard must avoid owning what may lead back to a receiver.
-    pub is_loose: bool,
-    guard: Guard,
-    known: AHashSet<Check>,
-    known_globals: AHashSet<[Address; 3]>,
-    namespaces: AHashMap<Address, usize>,
-    objects: Vec<Bound<'py, PyAny>>,
+    pub(super) is_weak: bool,
+    pub(super) checks: Checks,
+    /// Every object that the checks name, some more than once.
+    pub(super) objects: Vec<Object<'py>>,
+    /// Some of their addresses, by a few of their bits. It catches most repeats, and needs no memory for each object.
+    recently_kept: [Address; 128],
+    /// The indices of the checks, by their questions.
+    known: HashTable<u32>,
+    known_lookups: AHashSet<(u32, Address, Address)>,
+    /// In a weak guard, the tuples that some check expects. Any other, such as a stand-in, is left alone.
+    found_tuples: AHashSet<Address>,
+    hasher: RandomState,
+}
+
+/// What a check asks of its subject, without the answer that it expects.
+#[derive(PartialEq, Eq, Hash)]
+enum Question {
+    One(Probe<Address>),
+    All(View),
+    Attributes(Bookkeeping),
+    Entries,
+    Members,
+    Function,
+}
+
+fn question(subject: Address, test: Test) -> (Address, Question) {
+    let question = match test {
+        Test::One(probe, _) => Question::One(probe),
+        Test::All(view, _) => Question::All(view),
+        Test::Attributes { bookkeeping, .. } => Question::Attributes(bookkeeping),
+        Test::Entries(_) => Question::Entries,
+        Test::Members(_) => Question::Members,
+        Test::Function(_) => Question::Function,
+    };
+    (subject, question)
 }
 
 impl<'py> Recorder<'py> {
-    pub fn new(is_on: bool, is_loose: bool) -> Self {
-        let (known, known_globals, namespaces) = Default::default();
+    /// `is_weak` asks for a guard that owns nothing that may lead back to its target.
+    pub fn new(is_on: bool, is_weak: bool) -> Self {
+        let (checks, objects, known, known_lookups, found_tuples, hasher) = Default::default();
         Self {
             is_on,
-            is_loose,
-            guard: Guard::default(),
+            is_weak,
+            checks,
+            objects,
+            recently_kept: [Address::NONE; 128],
             known,
-            known_globals,
-            namespaces,
-            objects: Vec::new(),
+            known_lookups,
+            found_tuples,
+            hasher,
         }
     }
 
-    pub fn one(
-        &mut self,
-        subject: &Bound<'py, PyAny>,
-        probe: Probe<&Bound<'py, PyAny>>,
-    ) -> Option<Bound<'py, PyAny>> {
+    pub fn one(&mut self, subject: &Object<'py>, probe: Probe<&Object<'py>>) -> Option<Object<'py>> {
+        if let (Probe::Own(name), true) = (probe, self.is_on) {
+            let dict = self.one(subject, Probe::InstanceDict)?;
+            return self.one(&dict, Probe::Entry(name));
+        }
         let found = probe.map(Bound::as_borrowed).read(subject);
-        let is_fixed = match probe {
-            Probe::Class => {
-                is_immutable(&subject.get_type())
-                    && !subject.is_instance_of::<PyModule>()
-                    && !(self.is_loose && is_container(subject))
-            }
-            Probe::Member(_) => subject.cast().is_ok_and(is_immutable),
-            _ => false,
-        };
-        if self.is_on && !is_fixed {
-            let probe = probe.map(|key| self.keep(key));
-            let expected = found.as_ref().map_or(Address::NONE, |found| self.keep(found));
-            self.add(subject, Test::One(probe, expected));
+        if !self.is_on || self.is_fixed(subject, probe, found.is_some()) {
+            return found;
+        }
+        let expected = found.as_ref().map_or(Address::NONE, |found| self.keep(found));
+        match probe.map(|key| self.keep(key)) {
+            Probe::Entry(key) => self.add_lookup(subject, Test::Entries, key, expected),
+            Probe::Member(name) => self.add_lookup(subject, Test::Members, name, expected),
+            probe => self.add(subject, Test::One(probe, expected)),
         }
         found
     }
 
+    /// Whether the probe gives the same for as long as the subject lives, so that it needs no check.
+    fn is_fixed(&self, subject: &Object<'py>, probe: Probe<&Object<'py>>, is_found: bool) -> bool {
+        match probe {
+            Probe::Class => class::is_immutable(&subject.get_type()) && !subject.is_instance_of::<PyModule>(),
+            Probe::Member(_) => subject.cast().is_ok_and(class::is_immutable),
+            // A weak guard has to find a class's dictionary, since owning that would keep the class alive.
+            Probe::InstanceDict => {
+                !is_found
+                    || subject.is_exact_instance_of::<PyModule>()
+                    || subject.is_instance_of::<PyType>() && !self.is_weak
+            }
+            _ => false,
+        }
+    }
+
     /// `None` if the subject cannot be read this way, as when another thread resizes it meanwhile.
-    pub fn all(&mut self, subject: &Bound<'py, PyAny>, view: View) -> Option<Vec<Bound<'py, PyAny>>> {
+    pub fn all(&mut self, subject: &Object<'py>, view: View) -> Option<Vec<Object<'py>>> {
         let mut parts = Vec::new();
         let is_read = view.all(subject, |part| {
             parts.push(part.clone());
             true
         });
-        if self.is_on && (view != View::Tuple || self.is_loose) {
-            let expected = parts.iter().map(|part| self.keep(part)).collect();
+        let needs_check = match view {
+            // A tuple cannot change, but one that is borrowed can be replaced by another at its address.
+            View::Tuple => self.found_tuples.contains(&Address::of(subject)) && !has_only_leaves(subject),
+            // The walk reads an `OrderedDict`'s entries too, and fewer than two have only one order.
+            View::Iterated => !subject.cast::<PyDict>().is_ok_and(|dict| is_read && dict.len() < 2),
+            View::List | View::Dict | View::Registered => true,
+        };
+        if self.is_on && needs_check {
+            let expected = self.keep_all(&parts);
             self.add(subject, Test::All(view, expected));
         }
         is_read.then_some(parts)
@@ -78,137 +129,133 @@ impl<'py> Recorder<'py> {
     /// Names and values, by turns.
     pub fn attributes(
         &mut self,
-        subject: &Bound<'py, PyAny>,
+        subject: &Object<'py>,
         bookkeeping: Bookkeeping,
-        ignored: &[Bound<'py, PyAny>],
-    ) -> Vec<Bound<'py, PyAny>> {
-        let ignored: Box<[Address]> = ignored.iter().map(|name| self.keep(name)).collect();
+        ignored: &[Object<'py>],
+    ) -> Vec<Object<'py>> {
         let mut parts = Vec::new();
-        all_attributes(subject, bookkeeping, &ignored, |part| {
+        let Some(Ok(dict)) = self.one(subject, Probe::InstanceDict).map(Bound::cast_into) else {
+            return parts;
+        };
+        let ignored_names: Vec<_> = ignored.iter().map(Address::of).collect();
+        all_attributes(&dict, bookkeeping, &ignored_names, |part| {
             parts.push(part.clone());
             true
         });
-        if self.is_on && has_dict(subject) {
-            let expected = parts.iter().map(|part| self.keep(part)).collect();
-            self.add(subject, Test::Attributes { bookkeeping, ignored, expected });
+        if self.is_on {
+            let (ignored, expected) = (self.keep_all(ignored), self.keep_all(&parts));
+            self.add(&dict, Test::Attributes { bookkeeping, ignored, expected });
         }
         parts
     }
 
     /// An entry of a module's dictionary.
-    pub fn global(
-        &mut self,
-        dict: &Bound<'py, PyDict>,
-        name: &Bound<'py, PyAny>,
-    ) -> Option<Bound<'py, PyAny>> {
-        let found = Probe::Entry(name.as_borrowed()).read(dict);
-        let (subject, expected) = (Address::of(dict), Address::of_optional(found.as_ref()));
-        if self.is_on && self.known_globals.insert([subject, Address::of(name), expected]) {
-            let name = self.keep(name);
-            self.objects.extend(found.clone());
-            let namespaces = &mut self.guard.namespaces;
-            let place = *self.namespaces.entry(subject).or_insert_with(|| {
-                namespaces.push(Namespace::new(dict.clone().unbind()));
-                namespaces.len() - 1
-            });
-            namespaces[place].expect(name, expected);
-        }
-        found
+    pub fn global(&mut self, dict: &Bound<'py, PyDict>, name: &Object<'py>) -> Option<Object<'py>> {
+        self.one(dict, Probe::Entry(name))
     }
 
     /// Notes the values that were read for [`FUNCTION_FIELDS`](super::FUNCTION_FIELDS).
-    pub fn function(&mut self, function: &Bound<'py, PyFunction>, fields: &[Option<Bound<'py, PyAny>>; 5]) {
-        if self.is_on {
-            let expected =
-                fields.each_ref().map(|field| field.as_ref().map_or(Address::NONE, |field| self.keep(field)));
-            self.add(function, Test::Function(expected));
+    pub fn function(&mut self, function: &Bound<'py, PyFunction>, fields: &[Option<Object<'py>>; 5]) {
+        if !self.is_on {
+            return;
         }
-    }
-
-    fn keep(&mut self, object: &Bound<'py, PyAny>) -> Address {
-        self.objects.push(object.clone());
-        Address::of(object)
-    }
-
-    fn add(&mut self, subject: &Bound<'py, PyAny>, test: Test) {
-        let check = Check { subject: self.keep(subject), test };
-        if self.known.insert(check.clone()) {
-            self.guard.checks.push(check);
-        }
-    }
-
-    /// The guard, which does not own the objects that its caller holds.
-    pub fn finish(self, held_by_caller: &[Address]) -> Guard {
-        let found = if self.is_loose { self.found_first() } else { AHashMap::new() };
-        let Self { mut guard, mut objects, .. } = self;
-        objects.sort_unstable_by_key(Bound::as_ptr);
-        objects.dedup_by_key(|object| object.as_ptr());
-        for object in objects.into_iter().filter(|object| !held_by_caller.contains(&Address::of(object))) {
-            let sighting = found.get(&Address::of(&object));
-            // SAFETY: the object is live. One that the collector does not track leads nowhere.
-            let may_lead_back = sighting.is_some() && unsafe { ffi::PyObject_IS_GC(object.as_ptr()) } != 0;
-            if may_lead_back && is_container(&object) && sighting == Some(&Sighting::FoundThenChecked) {
-                guard.is_loose = true;
-            } else if let Some(Ok(reference)) = may_lead_back.then(|| PyWeakrefReference::new(&object)) {
-                guard.is_loose = true;
-                guard.weak.push(reference.unbind());
-            } else {
-                guard.owned.push(object.unbind());
+        let addresses =
+            fields.each_ref().map(|field| field.as_ref().map_or(Address::NONE, |field| self.keep(field)));
+        let expected = self.checks.add_parts(addresses.into_iter());
+        self.add(function, Test::Function(expected));
+        // A default or an annotation may be the target, so a weak guard finds these rather than own them.
+        for (probe, field) in
+            [Probe::Defaults, Probe::KeywordDefaults, Probe::Annotations].into_iter().zip(&fields[1..])
+        {
+            if self.is_weak && field.as_ref().is_some_and(|field| !has_only_leaves(field)) {
+                self.one(function, probe);
             }
         }
-        guard
     }
 
-    /// The objects that a run meets inside another before it needs them for anything else.
-    fn found_first(&self) -> AHashMap<Address, Sighting> {
-        let mut sightings = AHashMap::new();
-        for binding in self.guard.namespaces.iter().flat_map(|namespace| &namespace.bindings) {
-            sightings.insert(binding.expected, Sighting::Compared);
+    /// The guard. It holds `targets` weakly if they allow that, and is stale once one has died.
+    pub fn finish(mut self, targets: &[Object<'py>]) -> Guard {
+        let (owned, weakly_held, target_count) = self.divide_objects(targets);
+        self.checks.list.shrink_to_fit();
+        self.checks.parts.shrink_to_fit();
+        Guard {
+            checks: self.checks,
+            owned,
+            weakly_held,
+            target_count,
+            has_passed: false.into(),
+            schedule: Once::new(),
         }
-        for Check { subject, test } in &self.guard.checks {
-            let sighting = sightings.entry(*subject).or_insert(Sighting::Needed);
-            if *sighting == Sighting::Found && matches!(test, Test::One(Probe::Class, _)) {
-                *sighting = Sighting::FoundThenChecked;
+    }
+
+    pub(super) fn keep(&mut self, object: &Object<'py>) -> Address {
+        let address = Address::of(object);
+        let recent = &mut self.recently_kept[address.number() / 16 % 128];
+        if std::mem::replace(recent, address) != address {
+            self.objects.push(object.clone());
+            self.found_tuples.extend((self.is_weak && object.is_instance_of::<PyTuple>()).then_some(address));
+        }
+        address
+    }
+
+    pub(super) fn keep_all(&mut self, objects: &[Object<'py>]) -> Span {
+        objects.iter().for_each(|object| _ = self.keep(object));
+        self.checks.add_parts(objects.iter().map(Address::of))
+    }
+
+    /// The first check that asks the same.
+    fn known_test(&self, subject: &Object<'py>, test: Test) -> Option<Test> {
+        let (asked, list) = (question(Address::of(subject), test), &self.checks.list);
+        let is_same =
+            |&index: &u32| question(list[index as usize].subject, list[index as usize].test) == asked;
+        self.known.find(self.hasher.hash_one(&asked), is_same).map(|&index| list[index as usize].test)
+    }
+
+    /// Adds a check, unless it is known. If the subject changed during the walk, both answers stand, and one fails.
+    pub(super) fn add(&mut self, subject: &Object<'py>, test: Test) {
+        let known = self.known_test(subject, test);
+        let checks = &mut self.checks;
+        let (is_repeat, first_part) = match (known, test) {
+            (Some(Test::One(_, old)), Test::One(_, new)) => (old == new, None),
+            (Some(Test::All(_, old) | Test::Function(old)), Test::All(_, new) | Test::Function(new)) => {
+                (checks.parts(old) == checks.parts(new), Some(new))
             }
-            let (expected, sighting) = match test {
-                Test::One(probe, expected) => {
-                    probe.map(|key| sightings.insert(key, Sighting::Needed));
-                    (std::slice::from_ref(expected), Sighting::Found)
-                }
-                Test::All(_, expected) | Test::Attributes { expected, .. } => {
-                    (&expected[..], Sighting::Found)
-                }
-                Test::Function(expected) => (&expected[..], Sighting::Compared),
+            (
+                Some(Test::Attributes { ignored: old_ignored, expected: old, .. }),
+                Test::Attributes { ignored, expected, .. },
+            ) => {
+                let is_same = |old, new| checks.parts(old) == checks.parts(new);
+                (is_same(old_ignored, ignored) && is_same(old, expected), Some(ignored))
+            }
+            _ => (false, None),
+        };
+        if is_repeat {
+            return first_part.into_iter().for_each(|span| checks.drop_parts_from(span));
+        }
+        let (subject, index) = (self.keep(subject), self.checks.list.len() as u32);
+        self.checks.list.push(Check::new(subject, test));
+        if known.is_none() {
+            let (list, hasher) = (&self.checks.list, &self.hasher);
+            let hash = |&index: &u32| {
+                hasher.hash_one(question(list[index as usize].subject, list[index as usize].test))
             };
-            for &address in expected {
-                sightings.entry(address).or_insert(sighting);
-            }
+            self.known.insert_unique(hash(&index), index, hash);
         }
-        sightings.retain(|_, sighting| *sighting != Sighting::Needed);
-        sightings
     }
-}
 
-/// How a run of the guard first meets an object.
-#[derive(Clone, Copy, PartialEq, Eq)]
-enum Sighting {
-    /// As a subject or a key. Nothing else may be keeping it alive.
-    Needed,
-    /// As an address, without holding it.
-    Compared,
-    /// Inside another object, and holds it from then on.
-    Found,
-    /// The same, and its class is checked too, so that a new object at its address is no danger.
-    FoundThenChecked,
-}
-
-/// These cannot be weakly referenced, but all that a walk learns from them is checked.
-fn is_container(object: &Bound<'_, PyAny>) -> bool {
-    static NAMESPACE: Once<Py<PyType>> = Once::new();
-    object.is_exact_instance_of::<PyList>()
-        || object.is_exact_instance_of::<PyDict>()
-        || object.is_exact_instance_of::<PyTuple>()
-        || NAMESPACE
-            .import(object.py(), "types", "SimpleNamespace")
-            .is_ok_and(|class| object.get_type().is(class))
+    /// All look-ups in one dictionary or class are one check, which one version or one watcher covers.
+    fn add_lookup(&mut self, subject: &Object<'py>, test: fn(u32) -> Test, key: Address, expected: Address) {
+        let fresh = self.checks.lookups.len() as u32;
+        let index = match self.known_test(subject, test(fresh)) {
+            Some(Test::Entries(index) | Test::Members(index)) => index,
+            _ => {
+                self.checks.lookups.push(Vec::new());
+                self.add(subject, test(fresh));
+                fresh
+            }
+        };
+        if self.known_lookups.insert((index, key, expected)) {
+            self.checks.lookups[index as usize].push((key, expected));
+        }
+    }
 }

@@ -44,9 +44,10 @@ mod variables;
 use std::rc::Rc;
 
 use ahash::AHashMap;
+use livescope_dispatch::cpython::Role;
 use livescope_runtime::enter;
 use pyo3::prelude::*;
-use pyo3::types::PyString;
+use pyo3::types::{PyFunction, PyString};
 
 use super::Options;
 use super::guard::{Address, Guard, Recorder};
@@ -82,6 +83,7 @@ pub(crate) enum Purpose {
 pub(crate) struct Walk<'a, 'py> {
     py: Python<'py>,
     options: &'a Options,
+    role: Option<Role>,
     tasks: Tasks<'py>,
     /// That of the target's task.
     coverage: Coverage,
@@ -105,11 +107,16 @@ pub(crate) struct Walk<'a, 'py> {
 }
 
 impl<'a, 'py> Walk<'a, 'py> {
-    /// `is_weak` asks for a guard that does not keep the target's receiver alive.
-    pub fn of(target: &Object<'py>, options: &'a Options, purpose: Purpose, is_weak: bool) -> PyResult<Self> {
+    /// `role` is what the guard is for, if not for a snapshot.
+    pub fn of(
+        target: &Object<'py>,
+        options: &'a Options,
+        purpose: Purpose,
+        role: Option<Role>,
+    ) -> PyResult<Self> {
         enter()?;
         let mut walk =
-            Self::once(target, options, purpose, is_weak, Distrusted::default(), AttributeOrder::default())?;
+            Self::once(target, options, purpose, role, Distrusted::default(), AttributeOrder::default())?;
         for count in 2..=MOST_WALKS {
             if !walk.has_imported
                 && !walk.sharing.has_misplaced_trust
@@ -121,7 +128,7 @@ impl<'a, 'py> Walk<'a, 'py> {
             distrusted.is_everything = count == MOST_WALKS;
             let attribute_order = walk.attribute_order.carried_over();
             drop(walk);
-            walk = Self::once(target, options, purpose, is_weak, distrusted, attribute_order)?;
+            walk = Self::once(target, options, purpose, role, distrusted, attribute_order)?;
         }
         Ok(walk)
     }
@@ -130,15 +137,18 @@ impl<'a, 'py> Walk<'a, 'py> {
         target: &Object<'py>,
         options: &'a Options,
         purpose: Purpose,
-        is_weak: bool,
+        role: Option<Role>,
         distrusted: Distrusted<'py>,
         attribute_order: AttributeOrder,
     ) -> PyResult<Self> {
         let py = target.py();
         let coverage = if purpose == Purpose::Guard { Coverage::GuardOnly } else { Coverage::KeyAndGuard };
+        // A function owns its cached results, so the collector can free any cycle through their guard.
+        let is_weak = role == Some(Role::CachedTarget) && !target.is_instance_of::<PyFunction>();
         let mut walk = Self {
             py,
             options,
+            role,
             tasks: Tasks::default(),
             visit: Visit { node: 0, coverage, stand_in_depth: 0 },
             key: KeyWriter::default(),
@@ -181,9 +191,10 @@ impl<'a, 'py> Walk<'a, 'py> {
         self.key.graph().fingerprint(&self.python(), || self.py.check_signals())
     }
 
-    pub fn into_guard(self, held_by_caller: &[Address]) -> Guard {
+    /// The guard, which holds `targets` weakly.
+    pub fn into_guard(self, targets: &[Object<'py>]) -> Guard {
         drop((self.key, self.notes));
-        self.guard.finish(held_by_caller)
+        self.guard.finish(targets)
     }
 
     fn python(&self) -> String {

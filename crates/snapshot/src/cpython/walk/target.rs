@@ -1,5 +1,6 @@
 //! Where a walk starts.
 
+use livescope_dispatch::cpython::Role;
 use livescope_inspect_compat::cpython::{Callee, Layer, LayerKind, peel};
 use livescope_qual_names::QualName;
 use livescope_runtime::{class, function, intern};
@@ -29,7 +30,10 @@ impl<'py> Walk<'_, 'py> {
             Err(_) => {
                 let function = match Callee::of(target, true) {
                     Ok(callee) => callee.function,
-                    Err(error) if error.is_instance_of::<PyTypeError>(self.py) => {
+                    Err(error)
+                        if error.is_instance_of::<PyTypeError>(self.py)
+                            && self.role != Some(Role::CachedTarget) =>
+                    {
                         return self.plain_value(target);
                     }
                     Err(error) => return Err(error),
@@ -92,6 +96,10 @@ impl<'py> Walk<'_, 'py> {
 
     /// A library's decorator around the user's function stays a library's: only its settings count.
     fn enter_layers(&mut self, outermost: &Object<'py>) -> PyResult<()> {
+        // A library's function that is only passed along counts by name, as it would if code read it.
+        if matches!(self.role, Some(Role::CachedArgument | Role::DispatcherArgument)) {
+            return Ok(());
+        }
         let mut layers = vec![outermost.clone()];
         while let Some(layer) = peel(&layers[layers.len() - 1])?.filter(|_| layers.len() <= MOST_LAYERS) {
             layers.push(layer.inner);

@@ -11,7 +11,6 @@ use crate::cpython::bookkeeping::Bookkeeping;
 use crate::cpython::classes::{is_immutable, is_written_in_python, module_name, qualname, stored, text};
 use crate::cpython::guard::{Address, Probe, View, instance_dict};
 use crate::cpython::library::Release;
-use crate::cpython::unless_raised;
 use crate::cpython::walk::left_out::LeftOut;
 use crate::cpython::walk::{Object, Task, Walk};
 use crate::tag::Tag;
@@ -57,9 +56,8 @@ impl<'py> Walk<'_, 'py> {
         if class_member(class, intern!(self.py, "_abc_impl")).is_none() {
             return Ok(());
         }
-        let dump = self.py.import("_abc").and_then(|abc| abc.call_method1("_get_dump", (class,)));
-        let Some(dump) = unless_raised(self.py, dump)? else { return Ok(()) };
-        let registered = dump.get_item(0)?.try_iter()?.map(|reference| reference?.call0());
+        let references = self.guard.all(class, View::Registered).unwrap_or_default();
+        let registered = references.iter().map(|reference| reference.call0());
         let mut registered = registered.collect::<PyResult<Vec<_>>>()?;
         registered.retain(|class| !class.is_none());
         if !registered.is_empty() {

@@ -102,13 +102,6 @@ impl<'py> Walk<'_, 'py> {
             *value = unless_raised(self.py, function.getattr(self.identifier(name).cast()?))?
                 .filter(|it| !it.is_none());
         }
-        // A default may be the receiver, so a weak guard has to find the defaults rather than own them.
-        for (name, defaults) in FUNCTION_FIELDS.iter().zip(&values).skip(1).take(2) {
-            if let Some(defaults) = defaults.as_ref().filter(|_| self.guard.is_loose) {
-                self.field(function, name);
-                self.guard.one(defaults, Probe::Class);
-            }
-        }
         self.guard.function(function, &values);
         let [code, defaults, keyword_defaults, annotations, name] = values;
         let code = code.ok_or_else(|| PyRuntimeError::new_err("the function's code cannot be read"))?;

@@ -29,11 +29,11 @@ mod pickle;
 pub(super) mod scalar;
 mod wrapper;
 
+use livescope_dispatch::cpython::{Cached, Dispatcher, Role};
 use pyo3::prelude::*;
 use pyo3::types::{PyCFunction, PyCapsule, PyCode, PyFunction, PyModule, PyType};
 
 use super::{Object, Task, Walk, known};
-use crate::cpython::cached::transform_of;
 use crate::cpython::classes::{qualname, stored, stored_text};
 use crate::cpython::guard::Address;
 use crate::digest::Encoder;
@@ -71,9 +71,12 @@ impl<'py> Walk<'_, 'py> {
         if self.exported_callable(value) {
             return Ok(());
         }
-        if let Some(transform) = transform_of(value) {
+        if let Ok(cached) = value.cast::<Cached>() {
             self.key.field(Tag::Wrapper, b"cached");
-            return self.put(&transform);
+            return self.put(cached.get().transform(self.py));
+        }
+        if let Ok(dispatcher) = value.cast::<Dispatcher>() {
+            return self.dispatcher(dispatcher.get());
         }
         if self.wrapper(value)? { Ok(()) } else { self.instance(value) }
     }
@@ -87,6 +90,18 @@ impl<'py> Walk<'_, 'py> {
         self.key.library_name(&release, &name);
         self.key.text(&qualname(&value.get_type()));
         true
+    }
+
+    fn dispatcher(&mut self, dispatcher: &Dispatcher) -> PyResult<()> {
+        self.key.field(Tag::Wrapper, b"Dispatcher");
+        self.put(dispatcher.function(self.py))?;
+        self.put(dispatcher.settings(self.py)?.as_any())?;
+        // A compiler often keeps counts or caches. If one kernel's guard watched them through a kernel that it
+        // calls, it would be stale after each compilation.
+        if matches!(self.role, Some(Role::DispatcherTarget | Role::DispatcherArgument)) {
+            return Ok(());
+        }
+        self.put(dispatcher.compiler(self.py))
     }
 
     fn builtin(&mut self, builtin: &Bound<'py, PyCFunction>) -> PyResult<()> {

@@ -1,4 +1,4 @@
-//! Where entries live: on their function, so that a result which refers to it makes a collectable cycle.
+//! Who owns entries. A function owns its own, so that a result which refers to it makes a collectable cycle.
 
 use std::sync::Arc;
 
@@ -10,29 +10,30 @@ use pyo3::types::{PyDict, PyFunction, PyTuple, PyType};
 use pyo3::{PyTraverseError, PyVisit};
 
 use super::entry::{Entry, discard_all};
-use crate::cpython::bookkeeping::RESERVED;
-use crate::cpython::guard::Address;
+
+/// The attribute of a function in which `cached` keeps its results.
+pub const STORE_ATTRIBUTE: &str = "__livescope_cached__";
 
 /// By their addresses.
 pub(super) type Entries = Lock<AHashMap<usize, Arc<Entry>>>;
 
-/// The results that `livescope.cached` keeps for one function.
+/// The results that livescope keeps for one function.
 #[derive(Default)]
 #[pyclass(frozen, module = "livescope")]
-pub(super) struct Shelf {
-    /// `functools.wraps` copies the attribute to other functions, which must not use it.
-    function: Option<Address>,
+pub(super) struct ResultStore {
+    /// Its owner's address. `functools.wraps` copies the attribute to other functions, which must not use it.
+    function: Option<usize>,
     pub entries: Arc<Entries>,
 }
 
-impl Shelf {
+impl ResultStore {
     pub fn of<'py>(function: &Bound<'py, PyFunction>) -> PyResult<Bound<'py, Self>> {
-        let (py, address) = (function.py(), Some(Address::of(function)));
+        let (py, address) = (function.py(), Some(function.as_ptr().addr()));
         let (name, dict) =
-            (intern!(py, RESERVED), function.getattr(intern!(py, "__dict__"))?.cast_into::<PyDict>()?);
+            (intern!(py, STORE_ATTRIBUTE), function.getattr(intern!(py, "__dict__"))?.cast_into::<PyDict>()?);
         let fresh = Bound::new(py, Self { function: address, entries: Arc::default() })?;
         with_critical_section(&dict, || match dict.get_item(name)?.map(Bound::cast_into::<Self>) {
-            Some(Ok(shelf)) if shelf.get().function == address => Ok(shelf),
+            Some(Ok(store)) if store.get().function == address => Ok(store),
             _ => dict.set_item(name, &fresh).map(|()| fresh),
         })
     }
@@ -43,7 +44,7 @@ impl Shelf {
 }
 
 #[pymethods]
-impl Shelf {
+impl ResultStore {
     /// A copy of the function starts without results, and can be loaded without livescope.
     fn __reduce__<'py>(&self, py: Python<'py>) -> (Bound<'py, PyType>, Bound<'py, PyTuple>) {
         (py.get_type::<PyTuple>(), PyTuple::empty(py))
@@ -59,7 +60,7 @@ impl Shelf {
     }
 }
 
-impl Drop for Shelf {
+impl Drop for ResultStore {
     fn drop(&mut self) {
         Python::try_attach(|py| self.empty(py));
     }

@@ -1,18 +1,21 @@
-//! Finding the entries of one transform, and evicting the least recently used.
+//! Finding the entries of one cache, and evicting the least recently used.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 use ahash::AHashMap;
-use livescope_runtime::Lock;
+use livescope_runtime::{Lock, Once, Turn, take_turn};
 use pyo3::prelude::*;
+use pyo3::types::IntoPyDict;
 use smallvec::SmallVec;
 
-use super::arguments::{Call, Key};
-use super::entry::Entry;
+use super::Object;
+use super::entry::{Entry, discard_all};
+use super::guard::SharedGuard;
+use super::key::{Key, KeyParts};
 
-/// Options that differ may still hash alike.
+/// Key parts that differ may still hash alike.
 type Bucket = SmallVec<[Arc<Entry>; 1]>;
 
 pub(super) struct Table {
@@ -47,40 +50,63 @@ impl Table {
         })
     }
 
-    /// The result for this call, if it is current.
+    /// The entry for this call, current or not.
     #[inline]
-    pub fn find<'py>(&self, call: &Call<'_, 'py>) -> PyResult<Option<Bound<'py, PyAny>>> {
-        let py = call.target.py();
-        for entry in self.under(py, call.key).iter() {
-            if entry.arguments.are_those_of(call)? && entry.is_current_for(call) {
-                entry.used.store(increment(&self.hits) + self.misses.load(Relaxed), Relaxed);
-                return Ok(Some(entry.result.bind(py).clone()));
+    pub fn entry(&self, py: Python<'_>, key: Key, parts: &KeyParts<'_>) -> PyResult<Option<Arc<Entry>>> {
+        for entry in self.under(py, key) {
+            if parts.matches(&entry.parts)? {
+                return Ok(Some(entry));
             }
         }
         Ok(None)
     }
 
-    /// Drops any result for this call.
-    pub fn discard(&self, call: &Call<'_, '_>) -> PyResult<()> {
-        let py = call.target.py();
-        for entry in &self.under(py, call.key) {
-            if entry.arguments.are_those_of(call)? {
-                entry.discard(py);
-            }
+    /// Counts a hit, and gives its result.
+    #[inline]
+    pub fn hit<'py>(&self, py: Python<'py>, entry: &Entry) -> Object<'py> {
+        entry.used.store(increment(&self.hits) + self.misses.load(Relaxed), Relaxed);
+        entry.result.bind(py).clone()
+    }
+
+    /// Drops any entry for this call.
+    pub fn discard(&self, py: Python<'_>, key: Key, parts: &KeyParts<'_>) -> PyResult<()> {
+        while let Some(entry) = self.entry(py, key, parts)? {
+            entry.discard(py);
         }
         Ok(())
+    }
+
+    /// Drops a stale entry, and the others that have the same stale guard, which may hold much memory.
+    pub fn discard_stale(&self, py: Python<'_>, entry: Arc<Entry>) {
+        entry.discard(py);
+        for shared in entry.guards().map(Py::get) {
+            if shared.uses.load(Relaxed) > 1 && !shared.guard.holds(py) {
+                self.discard_guarded_by(py, shared);
+            }
+        }
+    }
+
+    pub fn discard_guarded_by(&self, py: Python<'_>, guard: &SharedGuard) {
+        let has_it = |entry: &&Arc<Entry>| entry.guards().any(|shared| std::ptr::eq(shared.get(), guard));
+        discard_all(py, self.index.with(py, |index| index.by_age.values().filter(has_it).cloned().collect()));
+    }
+
+    /// Waits for any other thread that is making the result for this key.
+    pub fn take_turn<'py>(&self, py: Python<'py>, key: Key) -> PyResult<Turn<'py>> {
+        take_turn(py, key.within((&raw const *self).addr()))
     }
 
     pub fn count_miss(&self) {
         increment(&self.misses);
     }
 
-    pub fn insert(&self, py: Python<'_>, entry: Arc<Entry>) {
-        let Some(shelf) = entry.shelf.upgrade() else { return };
+    pub fn insert(&self, py: Python<'_>, entry: Entry) {
+        let entry = Arc::new(entry);
+        let Some(store) = entry.store.upgrade() else { return };
         let now = self.hits.load(Relaxed) + self.misses.load(Relaxed);
         entry.used.store(now, Relaxed);
         entry.filed.store(now, Relaxed);
-        shelf.with(py, |entries| entries.insert(Arc::as_ptr(&entry).addr(), entry.clone()));
+        store.with(py, |entries| entries.insert(Arc::as_ptr(&entry).addr(), entry.clone()));
         let evicted = self.index.with(py, |index| {
             index.by_key.entry(entry.key).or_default().push(entry.clone());
             index.by_age.insert(place(&entry), entry.clone());
@@ -99,9 +125,18 @@ impl Table {
         self.index.with(py, std::mem::take).by_age.values().for_each(|entry| entry.discard(py));
     }
 
-    pub fn statistics(&self, py: Python<'_>) -> (u64, u64, Option<usize>, usize) {
+    /// The named tuple that `cache_info()` gives.
+    pub fn info<'py>(&self, py: Python<'py>) -> PyResult<Object<'py>> {
+        static CLASS: Once<Py<PyAny>> = Once::new();
+        let class = CLASS.get_or_try_init(py, || {
+            let (fields, module) =
+                ("hits misses maxsize currsize", [("module", "livescope")].into_py_dict(py)?);
+            py.import("collections")?
+                .call_method("namedtuple", ("CacheInfo", fields), Some(&module))
+                .map(Bound::unbind)
+        })?;
         let size = self.index.with(py, |index| index.by_age.len());
-        (self.hits.load(Relaxed), self.misses.load(Relaxed), self.maxsize, size)
+        class.bind(py).call1((self.hits.load(Relaxed), self.misses.load(Relaxed), self.maxsize, size))
     }
 }
 

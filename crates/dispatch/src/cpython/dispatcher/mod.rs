@@ -1,0 +1,377 @@
+//! Binding a call, finding the code that was compiled for it, and calling that, in one step.
+//!
+//! ```python
+//! def add(x, n, BLOCK=8): ...
+//! kernel = Dispatcher(add, compile, static=["BLOCK"], describe={np.ndarray: ("dtype",)})
+//! kernel(array, 5)  # compile(add, {"x": (np.ndarray, float64), "n": int, "BLOCK": 8})(array, 5)
+//! ```
+//!
+//! A *spec* is what the compiler is told about one argument, and a *specialisation* is the code compiled for one
+//! set of specs. A *generation* lasts while the guard of `add` holds, and all its specialisations share that guard.
+
+mod describers;
+mod parameters;
+mod specs;
+
+use std::sync::Arc;
+
+use livescope_runtime::{Lock, Once, Turn, enter, intern, method_class};
+use pyo3::exceptions::{PyRuntimeError, PyTypeError, PyValueError};
+use pyo3::prelude::*;
+use pyo3::types::{PyDict, PyString, PyTuple};
+use pyo3::{PyTraverseError, PyVisit};
+
+use super::entry::{Entry, OnDeath};
+use super::guard::{GuardPool, SharedGuard};
+use super::key::{Identity, Key};
+use super::store::ResultStore;
+use super::table::Table;
+use super::vectorcall::{self, Arguments, FastCall, Slot};
+use super::{GuardMaker, Object, Role};
+use describers::{Describers, names_in};
+use parameters::Parameters;
+use specs::{BoundCall, Specs};
+
+/// Makes a guard maker from the keywords of `Dispatcher(...)` that this crate does not know.
+type ReadOptions = fn(&Bound<'_, PyDict>) -> PyResult<Box<dyn GuardMaker>>;
+
+static READ_OPTIONS: Once<ReadOptions> = Once::new();
+
+/// Calls `compile(fn, specs)` once for each kind of arguments, and again when anything that `fn` uses has changed.
+#[pyclass(frozen, dict, weakref, generic, immutable_type, module = "livescope")]
+pub struct Dispatcher {
+    function: Py<PyAny>,
+    compile: Py<PyAny>,
+    static_names: Vec<String>,
+    describers: Describers,
+    guards: GuardPool,
+    generation: Lock<Option<Py<Generation>>>,
+    table: Arc<Table>,
+    store: Py<ResultStore>,
+    reasons: Lock<Reasons>,
+    vectorcall: Slot<Self>,
+}
+
+/// The parameters are read again with each guard, since a function's code and defaults can be replaced.
+#[pyclass(frozen, module = "livescope")]
+struct Generation {
+    guard: Py<SharedGuard>,
+    parameters: Parameters,
+}
+
+#[derive(Default)]
+struct Reasons {
+    last_miss: Option<String>,
+    /// What ended the last generation, until a specialisation is compiled in the new one.
+    changes: Option<String>,
+}
+
+#[pymethods]
+impl Generation {
+    fn __traverse__(&self, visit: PyVisit<'_>) -> Result<(), PyTraverseError> {
+        visit.call(&self.guard)?;
+        self.parameters.traverse(visit)
+    }
+}
+
+impl Generation {
+    /// Entries go by their generation's guard, so that a call never finds one of another generation.
+    #[inline]
+    fn key(&self, py: Python<'_>, call: &BoundCall<'_>) -> PyResult<Key> {
+        Ok(call.parts.key(Identity::of(self.guard.bind(py))?))
+    }
+}
+
+impl Dispatcher {
+    /// A dispatcher for `function`. `describe` maps classes to attribute names or to functions.
+    /// `maxsize` bounds the specialisations kept; `None` is no bound.
+    pub fn wrap<'py>(
+        function: &Bound<'py, PyAny>,
+        compile: &Bound<'py, PyAny>,
+        static_names: Vec<String>,
+        describe: Option<&Bound<'py, PyAny>>,
+        maxsize: Option<usize>,
+        guards: Box<dyn GuardMaker>,
+    ) -> PyResult<Bound<'py, Self>> {
+        let py = function.py();
+        enter()?;
+        for (name, given) in [("fn", function), ("compile", compile)] {
+            if !given.is_callable() {
+                let found = given.get_type().name()?;
+                return Err(PyTypeError::new_err(format!(
+                    "Dispatcher's {name} must be callable, not '{found}'"
+                )));
+            }
+        }
+        // An unknown name in `static` is refused now. The guard waits for the first call: as a decorator, this
+        // runs before the rest of the module has.
+        Parameters::of(function, &static_names)?;
+        let dispatcher = Self {
+            function: function.clone().unbind(),
+            compile: compile.clone().unbind(),
+            static_names,
+            describers: describe.map(Describers::read).transpose()?.unwrap_or_default(),
+            guards: GuardPool::new(guards),
+            generation: Lock::default(),
+            table: Arc::new(Table::new(maxsize)),
+            store: Py::new(py, ResultStore::default())?,
+            reasons: Lock::default(),
+            vectorcall: Slot::new(),
+        };
+        let dispatcher = Bound::new(py, dispatcher)?;
+        vectorcall::enable(&dispatcher);
+        py.import("functools")?.call_method1("update_wrapper", (&dispatcher, function))?;
+        Ok(dispatcher)
+    }
+
+    /// Lets Python code make dispatchers. The extension module calls it once.
+    #[doc(hidden)]
+    pub fn prepare(py: Python<'_>, read: ReadOptions) {
+        // PyO3 makes a class on first use, under a lock that a fork on another thread would leave held in the child.
+        drop([py.get_type::<Generation>(), py.get_type::<SharedGuard>()]);
+        drop([py.get_type::<ResultStore>(), py.get_type::<OnDeath>()]);
+        READ_OPTIONS.get_or_init(py, || read);
+    }
+
+    /// The function that it compiles.
+    pub fn function<'py>(&self, py: Python<'py>) -> &Bound<'py, PyAny> {
+        self.function.bind(py)
+    }
+
+    /// The function that compiles it.
+    pub fn compiler<'py>(&self, py: Python<'py>) -> &Bound<'py, PyAny> {
+        self.compile.bind(py)
+    }
+
+    /// A value that stands for `static` and `describe`, which never change.
+    #[doc(hidden)]
+    pub fn settings<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyTuple>> {
+        (PyTuple::new(py, &self.static_names)?, self.describers.as_value(py)?).into_pyobject(py)
+    }
+
+    #[inline]
+    fn latest_generation<'py>(&self, py: Python<'py>) -> Option<Bound<'py, Generation>> {
+        self.generation.with(py, |latest| Some(latest.as_ref()?.bind(py).clone()))
+    }
+
+    /// The latest generation, or a new one if that is stale. Threads that come together end up with the same one.
+    fn current_generation<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, Generation>> {
+        loop {
+            let old = self.latest_generation(py);
+            if let Some(old) = old.as_ref().filter(|old| old.get().guard.get().guard.holds(py)) {
+                return Ok(old.clone());
+            }
+            let guard = self.guards.current(self.function(py), Role::DispatcherTarget)?;
+            let changes = old.as_ref().map(|old| changes_between([(old.get().guard.get(), guard.get())]));
+            let parameters = Parameters::of(self.function(py), &self.static_names)?;
+            let new = Bound::new(py, Generation { guard: guard.unbind(), parameters })?;
+            let replaced = self.generation.with(py, |latest| {
+                let is_still_old = latest.as_ref().map(Py::as_ptr) == old.as_ref().map(Bound::as_ptr);
+                is_still_old.then(|| latest.replace(new.clone().unbind()))
+            });
+            if let Some(replaced) = replaced {
+                self.reasons.with(py, |reasons| reasons.changes = changes);
+                replaced.inspect(|old| self.table.discard_guarded_by(py, old.get().guard.get()));
+                return Ok(new);
+            }
+        }
+    }
+
+    /// The code for a call that has been bound, compiled now if need be. `None` after waiting for another thread.
+    fn specialisation<'py>(
+        &self,
+        generation: &Bound<'py, Generation>,
+        call: &BoundCall<'py>,
+        specs: Specs<'py>,
+    ) -> PyResult<Option<Object<'py>>> {
+        let py = generation.py();
+        let key = generation.get().key(py, call)?;
+        // Making a guard may import, so it comes before any thread is made to wait for this one.
+        let argument_guards = self.guards.current_among(specs.static_values, Role::DispatcherArgument)?;
+        let turn = self.table.take_turn(py, key)?;
+        if matches!(turn, Turn::Waited) {
+            return Ok(None);
+        }
+        let reason = match self.table.entry(py, key, &call.parts)? {
+            Some(entry) if entry.argument_guards_hold(py) => return Ok(Some(self.table.hit(py, &entry))),
+            Some(stale) => {
+                let pairs = stale.argument_guards.iter().zip(&argument_guards);
+                let changes = changes_between(pairs.map(|(old, new)| (old.get(), new.get())));
+                self.table.discard_stale(py, stale);
+                changes
+            }
+            None => match self.reasons.with(py, |reasons| reasons.changes.clone()) {
+                Some(changes) => changes,
+                None => format!("new specialisation: {}", specs::summary(&specs.by_name)?),
+            },
+        };
+        self.reasons.with(py, |reasons| reasons.last_miss = Some(reason));
+        self.table.count_miss();
+        let compiled = self.compiler(py).call1((self.function(py), specs.by_name))?;
+        if !compiled.is_callable() {
+            let found = compiled.get_type().name()?;
+            return Err(PyTypeError::new_err(format!(
+                "Dispatcher's compile must return a callable, not '{found}'"
+            )));
+        }
+        if self.latest_generation(py).is_some_and(|latest| latest.is(generation)) {
+            self.reasons.with(py, |reasons| reasons.changes = None);
+            let guard = generation.get().guard.bind(py).clone();
+            let entry = Entry::new(
+                (key, &call.parts),
+                &compiled,
+                guard,
+                argument_guards,
+                &self.table,
+                self.store.get(),
+            );
+            // A compiler that calls the dispatcher has left code for the same call.
+            self.table.discard(py, key, &call.parts)?;
+            self.table.insert(py, entry);
+        }
+        Ok(Some(compiled))
+    }
+}
+
+/// What each old guard's successor saw differently.
+fn changes_between<'a>(pairs: impl IntoIterator<Item = (&'a SharedGuard, &'a SharedGuard)>) -> String {
+    const MOST_SHOWN: usize = 10;
+    let mut lines: Vec<_> = pairs.into_iter().flat_map(|(old, new)| old.guard.changes(&*new.guard)).collect();
+    lines.dedup();
+    if lines.len() > MOST_SHOWN {
+        let more = lines.drain(MOST_SHOWN..).count();
+        lines.push(format!("and {more} more"));
+    }
+    if lines.is_empty() {
+        "something that it uses was replaced by an equal value".into()
+    } else {
+        lines.join("; ")
+    }
+}
+
+impl FastCall for Dispatcher {
+    fn slot(&self) -> &Slot<Self> {
+        &self.vectorcall
+    }
+
+    #[inline]
+    fn try_hit<'py>(&self, py: Python<'py>, arguments: Arguments<'_, 'py>) -> PyResult<Option<Object<'py>>> {
+        enter()?;
+        let latest = self.latest_generation(py);
+        let Some(generation) = latest.as_ref().map(Bound::get).filter(|it| it.guard.get().guard.holds(py))
+        else {
+            return Ok(None);
+        };
+        let mut call = BoundCall::default();
+        call.bind(py, &generation.parameters, &self.describers, arguments, None)?;
+        let entry = self.table.entry(py, generation.key(py, &call)?, &call.parts)?;
+        let compiled =
+            entry.filter(|entry| entry.argument_guards_hold(py)).map(|entry| self.table.hit(py, &entry));
+        compiled.map(|compiled| call.pass_to(&compiled)).transpose()
+    }
+}
+
+#[pymethods]
+impl Dispatcher {
+    #[new]
+    #[pyo3(
+        signature = (r#fn, compile, *, r#static=None, describe=None, maxsize=Some(128), **options),
+        text_signature = "(fn, compile, *, static=(), describe=None, maxsize=128, ignore=(), follow=(), hashers=None, strict=False)"
+    )]
+    fn new<'py>(
+        r#fn: &Object<'py>,
+        compile: &Object<'py>,
+        r#static: Option<&Object<'py>>,
+        describe: Option<&Object<'py>>,
+        maxsize: Option<isize>,
+        options: Option<Bound<'py, PyDict>>,
+    ) -> PyResult<Bound<'py, Self>> {
+        let py = r#fn.py();
+        enter()?;
+        let read =
+            READ_OPTIONS.get(py).ok_or_else(|| PyRuntimeError::new_err("livescope has not been imported"))?;
+        let guards = read(&options.unwrap_or_else(|| PyDict::new(py)))?;
+        let maxsize = maxsize.map(usize::try_from).transpose();
+        let maxsize = maxsize.map_err(|_| PyValueError::new_err("maxsize must not be negative"))?;
+        let static_names = r#static.map(|names| names_in(names, "static")).transpose()?;
+        Self::wrap(r#fn, compile, static_names.unwrap_or_default(), describe, maxsize, guards)
+    }
+
+    #[pyo3(signature = (*args, **kwargs))]
+    fn __call__<'py>(
+        &self,
+        args: &Bound<'py, PyTuple>,
+        kwargs: Option<&Bound<'py, PyDict>>,
+    ) -> PyResult<Object<'py>> {
+        let py = args.py();
+        enter()?;
+        Arguments::with(args, kwargs, |arguments| {
+            loop {
+                let generation = self.current_generation(py)?;
+                let (mut call, mut specs) = (BoundCall::default(), Specs::new(py));
+                call.bind(py, &generation.get().parameters, &self.describers, arguments, Some(&mut specs))?;
+                if let Some(compiled) = self.specialisation(&generation, &call, specs)? {
+                    return call.pass_to(&compiled);
+                }
+            }
+        })
+    }
+
+    fn __get__<'py>(
+        this: Bound<'py, Self>,
+        instance: Option<Object<'py>>,
+        _owner: Option<Object<'py>>,
+    ) -> PyResult<Object<'py>> {
+        match instance {
+            Some(instance) => method_class(this.py()).call1((this, instance)),
+            None => Ok(this.into_any()),
+        }
+    }
+
+    /// Why it last compiled, or `None` if it has not.
+    #[getter]
+    fn last_miss<'py>(&self, py: Python<'py>) -> Option<Bound<'py, PyString>> {
+        self.reasons.with(py, |reasons| reasons.last_miss.clone()).map(|text| PyString::new(py, &text))
+    }
+
+    /// The hits, the misses, the bound and the number of specialisations kept, as for `functools.lru_cache`.
+    fn cache_info<'py>(&self, py: Python<'py>) -> PyResult<Object<'py>> {
+        self.table.info(py)
+    }
+
+    /// Drops every specialisation and the guard, and sets the counts to zero.
+    fn cache_clear(&self, py: Python<'_>) {
+        self.reasons.with(py, std::mem::take);
+        drop(self.generation.with(py, Option::take));
+        self.table.clear(py);
+    }
+
+    /// It pickles by name, as a function does.
+    fn __reduce__<'py>(this: &Bound<'py, Self>) -> PyResult<Object<'py>> {
+        this.getattr(intern!(this.py(), "__qualname__"))
+    }
+
+    fn __repr__(&self, py: Python<'_>) -> PyResult<String> {
+        enter()?;
+        Ok(format!("<Dispatcher of {}>", self.function(py).repr()?))
+    }
+
+    fn __traverse__(&self, visit: PyVisit<'_>) -> Result<(), PyTraverseError> {
+        visit.call(&self.function)?;
+        visit.call(&self.compile)?;
+        visit.call(&self.store)?;
+        self.describers.traverse(visit)?;
+        self.guards.maker.traverse(visit)?;
+        self.generation.traverse(visit, |latest, visit| visit.call(latest))
+    }
+
+    fn __clear__(&self, py: Python<'_>) {
+        self.cache_clear(py);
+    }
+}
+
+impl Drop for Dispatcher {
+    fn drop(&mut self) {
+        Python::try_attach(|py| self.table.clear(py));
+    }
+}

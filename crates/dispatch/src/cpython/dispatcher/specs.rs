@@ -1,0 +1,221 @@
+//! One call: its key parts, its specs, and the arguments that the compiled code gets.
+
+use std::borrow::Cow;
+
+use livescope_runtime::unless_raised;
+use pyo3::exceptions::PyTypeError;
+use pyo3::prelude::*;
+use pyo3::types::{PyDict, PyString, PyTuple, PyType};
+use smallvec::SmallVec;
+
+use super::describers::{Describer, Describers};
+use super::parameters::{Parameter, Parameters};
+use crate::cpython::Object;
+use crate::cpython::key::KeyParts;
+use crate::cpython::vectorcall::{self, Arguments};
+
+#[derive(Default)]
+pub(super) struct BoundCall<'py> {
+    pub parts: KeyParts<'py>,
+    /// The arguments that are not static, in the order of the parameters.
+    passed: SmallVec<[Object<'py>; 8]>,
+    /// What `**kwargs` collected, unless it is static.
+    passed_by_name: Option<Bound<'py, PyDict>>,
+}
+
+/// What only a miss needs to know of a call.
+pub(super) struct Specs<'py> {
+    pub by_name: Bound<'py, PyDict>,
+    pub static_values: Vec<Object<'py>>,
+}
+
+impl<'py> Specs<'py> {
+    pub fn new(py: Python<'py>) -> Self {
+        Self { by_name: PyDict::new(py), static_values: Vec::new() }
+    }
+
+    /// The spec of one argument, from the key parts that it added.
+    #[cold]
+    fn spec(
+        &mut self,
+        parameter: &Parameter,
+        parts: &[Object<'py>],
+        is_described: bool,
+    ) -> PyResult<Object<'py>> {
+        if parameter.is_static {
+            self.static_values.extend_from_slice(parts);
+        }
+        if is_described {
+            PyTuple::new(self.by_name.py(), parts).map(Bound::into_any)
+        } else {
+            Ok(parts[0].clone())
+        }
+    }
+}
+
+impl<'py> BoundCall<'py> {
+    /// Binds the arguments as the function would, and fills in `specs` if they are wanted.
+    #[inline(always)]
+    pub fn bind(
+        &mut self,
+        py: Python<'py>,
+        parameters: &Parameters,
+        describers: &Describers,
+        arguments: Arguments<'_, 'py>,
+        mut specs: Option<&mut Specs<'py>>,
+    ) -> PyResult<()> {
+        let (count, is_plain) =
+            (arguments.positional.len(), parameters.varargs.is_none() && parameters.varkw.is_none());
+        if !(is_plain
+            && arguments.names.is_empty()
+            && count == parameters.positional_count
+            && count == parameters.named.len())
+        {
+            return self.bind_any(py, parameters, describers, arguments, specs);
+        }
+        for (parameter, value) in parameters.named.iter().zip(arguments.positional) {
+            self.add_named(parameter, value, describers, specs.as_deref_mut())?;
+        }
+        Ok(())
+    }
+
+    /// The same for a call that has keywords, defaults or stars.
+    fn bind_any(
+        &mut self,
+        py: Python<'py>,
+        parameters: &Parameters,
+        describers: &Describers,
+        arguments: Arguments<'_, 'py>,
+        mut specs: Option<&mut Specs<'py>>,
+    ) -> PyResult<()> {
+        let mut names = SmallVec::<[Cow<'_, str>; 8]>::new();
+        for name in arguments.names {
+            names.push(name.cast::<PyString>()?.to_cow()?);
+        }
+        let default = |index: usize| Some(parameters.named[index].default.as_ref()?.bind(py));
+        let mut binding = parameters
+            .signature()
+            .bind(arguments.positional, names.iter().zip(arguments.values), default)
+            .map_err(|fault| PyTypeError::new_err(format!("{}() {fault}", parameters.owner)))?;
+        let mut keywords = std::mem::take(&mut binding.extra_keywords);
+        let mut named = parameters.named.iter().zip(binding.values());
+        for (parameter, value) in named.by_ref().take(parameters.positional_count) {
+            self.add_named(parameter, value, describers, specs.as_deref_mut())?;
+        }
+        if let Some(parameter) = &parameters.varargs {
+            self.parts.push_count(py, binding.extra_positional.len())?;
+            let mut each = Vec::new();
+            for &value in &binding.extra_positional {
+                each.extend(self.add(parameter, value, describers, specs.as_deref_mut())?);
+                self.passed.extend((!parameter.is_static).then(|| value.clone()));
+            }
+            if let Some(specs) = &specs {
+                specs.by_name.set_item(&parameter.name, PyTuple::new(py, each)?)?;
+            }
+        }
+        for (parameter, value) in named {
+            self.add_named(parameter, value, describers, specs.as_deref_mut())?;
+        }
+        if let Some(parameter) = &parameters.varkw {
+            if !parameter.is_static && !keywords.is_empty() {
+                let passed = self.passed_by_name.insert(PyDict::new(py));
+                keywords.iter().try_for_each(|(name, value)| passed.set_item(name, value))?;
+            }
+            keywords.sort_unstable_by_key(|&(name, _)| name);
+            let each = specs.is_some().then(|| PyDict::new(py));
+            for (name, value) in keywords {
+                self.parts.push(PyString::new(py, name).into_any())?;
+                let spec = self.add(parameter, value, describers, specs.as_deref_mut())?;
+                each.iter().try_for_each(|each| each.set_item(name, &spec))?;
+            }
+            specs.iter().try_for_each(|specs| specs.by_name.set_item(&parameter.name, &each))?;
+        }
+        Ok(())
+    }
+
+    #[inline(always)]
+    fn add_named(
+        &mut self,
+        parameter: &Parameter,
+        value: &Object<'py>,
+        describers: &Describers,
+        mut specs: Option<&mut Specs<'py>>,
+    ) -> PyResult<()> {
+        let spec = self.add(parameter, value, describers, specs.as_deref_mut())?;
+        if !parameter.is_static {
+            self.passed.push(value.clone());
+        }
+        specs.map_or(Ok(()), |specs| specs.by_name.set_item(&parameter.name, spec))
+    }
+
+    /// Adds the key parts of one argument. Returns its spec if specs are wanted.
+    #[inline(always)]
+    fn add(
+        &mut self,
+        parameter: &Parameter,
+        value: &Object<'py>,
+        describers: &Describers,
+        specs: Option<&mut Specs<'py>>,
+    ) -> PyResult<Option<Object<'py>>> {
+        let (py, start) = (value.py(), self.parts.values.len());
+        let describer = if parameter.is_static {
+            self.push(parameter, value.clone())?;
+            None
+        } else {
+            self.parts.push_class_of(value);
+            describers.of(value)?
+        };
+        match describer {
+            Some(Describer::Attributes(names)) => {
+                for steps in names {
+                    let mut found = value.getattr(&steps[0])?;
+                    for step in &steps[1..] {
+                        found = found.getattr(step)?;
+                    }
+                    self.push(parameter, found)?;
+                }
+            }
+            Some(Describer::Function(function)) => {
+                self.push(parameter, vectorcall::call(function.bind(py), std::slice::from_ref(value))?)?;
+            }
+            None => {}
+        }
+        specs.map(|specs| specs.spec(parameter, &self.parts.values[start..], describer.is_some())).transpose()
+    }
+
+    #[inline(always)]
+    fn push(&mut self, parameter: &Parameter, part: Object<'py>) -> PyResult<()> {
+        let py = part.py();
+        self.parts.push(part).map_err(|error| naming_the_parameter(py, error, parameter))
+    }
+
+    #[inline]
+    pub fn pass_to(&self, compiled: &Object<'py>) -> PyResult<Object<'py>> {
+        match &self.passed_by_name {
+            None => vectorcall::call(compiled, &self.passed),
+            Some(keywords) => compiled.call(PyTuple::new(compiled.py(), &self.passed)?, Some(keywords)),
+        }
+    }
+}
+
+#[cold]
+fn naming_the_parameter(py: Python<'_>, error: PyErr, parameter: &Parameter) -> PyErr {
+    if !error.is_instance_of::<PyTypeError>(py) {
+        return error;
+    }
+    let what = if parameter.is_static { "the static argument" } else { "what describe gives for" };
+    PyTypeError::new_err(format!("{what} '{}' must be hashable: {}", parameter.name, error.value(py)))
+}
+
+/// `x: float, BLOCK: 8`
+pub(super) fn summary(specs: &Bound<'_, PyDict>) -> PyResult<String> {
+    const MOST_CHARACTERS: usize = 100;
+    let mut shown = Vec::new();
+    for (name, spec) in specs {
+        let text = spec.cast::<PyType>().map_or_else(|_| spec.repr(), |class| class.qualname());
+        let text = unless_raised(specs.py(), text)?.map_or_else(|| "?".into(), |text| text.to_string());
+        let cut = if text.chars().count() > MOST_CHARACTERS { "..." } else { "" };
+        shown.push(format!("{name}: {text:.MOST_CHARACTERS$}{cut}"));
+    }
+    Ok(if shown.is_empty() { "no arguments".into() } else { shown.join(", ") })
+}
