@@ -40,7 +40,7 @@ class _Key(enum.Enum):
 
 
 class Basic(_Key):
-    """General keys. livescope sets `QN`; the others are for your own passes."""
+    """General keys. livescope sets `QN` and reads `EXTRA_LOOP_TEST`; the others are for your own passes."""
 
     QN = "QN"
     SKIP_PROCESSING = "SKIP_PROCESSING"
@@ -51,7 +51,7 @@ class Basic(_Key):
 
 
 class Static(_Key):
-    """Keys for static analyses. livescope sets `SCOPE`; the others are for your own passes."""
+    """Keys for static analyses. The `activity` pass sets `SCOPE`, and `flow` those on variables and blocks."""
 
     IS_PARAM = "IS_PARAM"
     SCOPE = "SCOPE"
@@ -63,6 +63,9 @@ class Static(_Key):
     ORIG_DEFINITIONS = "ORIG_DEFINITIONS"
     DEFINED_FNS_IN = "DEFINED_FNS_IN"
     DEFINED_VARS_IN = "DEFINED_VARS_IN"
+    SURELY_BOUND_IN = "SURELY_BOUND_IN"
+    IS_SURELY_BOUND = "IS_SURELY_BOUND"
+    BLOCK = "BLOCK"
     LIVE_VARS_OUT = "LIVE_VARS_OUT"
     LIVE_VARS_IN = "LIVE_VARS_IN"
     TYPES = "TYPES"

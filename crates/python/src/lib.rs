@@ -6,6 +6,7 @@ mod cache;
 mod command;
 mod decorator;
 mod dependency;
+mod flow;
 mod inspect;
 mod live_values;
 mod namespace;
@@ -48,6 +49,7 @@ const SUBMODULES: &[(&str, Register)] = &[
     ("command", command::register),
     ("decorator", decorator::register),
     ("errors", errors::register),
+    ("flow", flow::register),
     ("inspect", inspect::register),
     ("live_values", live_values::register),
     ("namespace", namespace::register),
@@ -64,7 +66,8 @@ fn prepare_lazy_objects(module: &Bound<'_, PyModule>) -> PyResult<()> {
     py.get_type::<pyo3::panic::PanicException>().module()?;
     py.get_type::<activity::Findings>();
     py.get_type::<reference::Shared>();
-    py.get_type::<tree::TreeSource>();
+    py.get_type::<anno::Pending>();
+    py.get_type::<anno::SharedAnalysis>();
     livescope::cache::cpython::Buckets::default().bucket(module).map(drop)
 }
 

@@ -2,14 +2,13 @@
 
 use livescope::activity::Reads;
 use livescope::anno::Annotations;
-pub use livescope::live_values::cpython::NodeValues as Values;
-use livescope::live_values::cpython::{Context, resolve_tree};
-use livescope::syntax::cpython::from_ast;
+use livescope::live_values::cpython::{Context, NodeValues, resolve_tree};
+use livescope::syntax::cpython::Reading;
 use livescope_runtime::enter;
 use pyo3::exceptions::PyTypeError;
 use pyo3::prelude::*;
 
-use crate::anno::Field;
+use crate::anno::{Field, activity_of, read_tree};
 
 type Object<'py> = Bound<'py, PyAny>;
 
@@ -24,14 +23,16 @@ fn resolve<'py>(
     literals: Option<Object<'py>>,
 ) -> PyResult<Object<'py>> {
     enter()?;
-    let (tree, objects) = from_ast(&node)?;
-    let reads = crate::activity::analyse(&tree).into_reads(&tree);
+    let (tree, objects) = read_tree(&node, Reading::Whole)?;
+    let reads = activity_of(&tree).into_reads(&tree);
     let mut context = read_context(&reads, context)?;
     context.literals = literals;
 
     let mut declared = Annotations::new();
     for (id, object) in objects.iter() {
-        if let Some(values) = Values::declared(node.py(), |key| Field::default().get_declared(object, key))? {
+        if let Some(values) =
+            NodeValues::declared(node.py(), |key| Field::default().get_declared(object, key))?
+        {
             declared.set(id, values);
         }
     }

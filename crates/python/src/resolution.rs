@@ -14,6 +14,7 @@ use pyo3::{PyTraverseError, PyVisit};
 
 use crate::qual_names::name_or_text;
 use crate::reference::{PyReference, Shared};
+use crate::tree::{Resolved, annotated_tree};
 
 pub fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {
     module.add_class::<PyResolution>()?;
@@ -52,13 +53,13 @@ pub struct PyResolution {
     references: OnceLock<Py<PyTuple>>,
 }
 
-impl PyResolution {
-    pub fn inner(&self) -> &live::Resolution {
+impl Resolved for PyResolution {
+    fn inner(&self) -> &live::Resolution {
         self.shared.get().resolution()
     }
 
     /// The `Reference` objects, made when they are first asked for.
-    pub fn reference_objects<'py>(&self, py: Python<'py>) -> PyResult<&Bound<'py, PyTuple>> {
+    fn reference_objects<'py>(&self, py: Python<'py>) -> PyResult<&Bound<'py, PyTuple>> {
         if let Some(made) = self.references.get() {
             return Ok(made.bind(py));
         }
@@ -69,7 +70,9 @@ impl PyResolution {
         let made = PyTuple::new(py, objects)?.unbind();
         Ok(self.references.get_or_init(|| made).bind(py))
     }
+}
 
+impl PyResolution {
     fn value_of(&self, name: &Bound<'_, PyAny>) -> PyResult<Option<&Py<PyAny>>> {
         let py = name.py();
         match name_or_text(name) {
@@ -113,7 +116,7 @@ impl PyResolution {
     #[getter]
     fn tree<'py>(this: &Bound<'py, Self>) -> PyResult<Bound<'py, PyAny>> {
         enter()?;
-        crate::tree::annotated_tree(this)
+        annotated_tree(this)
     }
 
     /// Returns the user's text with file, line and a label under each node or reference.

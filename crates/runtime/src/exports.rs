@@ -47,6 +47,9 @@ from_python_library!([
     #[cfg(not(Py_3_13))]
     #[cfg_attr(all(windows, target_arch = "x86"), link_name = "__PyType_Lookup")]
     pub fn _PyType_Lookup(class: *mut PyTypeObject, name: *mut PyObject) -> *mut PyObject;
+    #[cfg(not(Py_3_13))]
+    #[cfg_attr(all(windows, target_arch = "x86"), link_name = "__PyObject_LookupAttr")]
+    pub fn _PyObject_LookupAttr(object: *mut PyObject, name: *mut PyObject, found: *mut *mut PyObject) -> c_int;
     #[cfg(Py_3_13)]
     #[cfg_attr(all(windows, target_arch = "x86"), link_name = "__PyType_LookupRef")]
     pub fn _PyType_LookupRef(class: *mut PyTypeObject, name: *mut PyObject) -> *mut PyObject;

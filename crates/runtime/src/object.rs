@@ -41,6 +41,27 @@ pub fn generic_attribute<'py>(
     value.map_or_else(|| PyErr::take(py).map_or(Ok(None), Err), |value| Ok(Some(value)))
 }
 
+/// `getattr(object, name, None)`. Before 3.13, PyO3's `getattr_opt` builds an exception for each miss.
+#[inline]
+pub fn optional_attribute<'py>(
+    object: &Bound<'py, PyAny>,
+    name: &Bound<'py, PyString>,
+) -> PyResult<Option<Bound<'py, PyAny>>> {
+    #[cfg(not(Py_3_13))]
+    use exports::_PyObject_LookupAttr as look_up;
+    #[cfg(Py_3_13)]
+    use ffi::PyObject_GetOptionalAttr as look_up;
+
+    let (py, mut found) = (object.py(), null_mut());
+    // SAFETY: both are live. The call gives -1 with an error set, or else a new reference or null in `found`.
+    unsafe {
+        match look_up(object.as_ptr(), name.as_ptr(), &raw mut found) {
+            -1 => Err(PyErr::fetch(py)),
+            _ => Ok(Bound::from_owned_ptr_or_opt(py, found)),
+        }
+    }
+}
+
 /// `isinstance` that does not ask `__class__` or a metaclass.
 #[inline]
 pub fn derives_from(object: &Bound<'_, PyAny>, class: &Bound<'_, PyType>) -> bool {

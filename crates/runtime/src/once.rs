@@ -24,6 +24,12 @@ impl<T> Once<T> {
         self.0.get()
     }
 
+    /// The value for `__traverse__`, which has no `Python` token.
+    #[inline]
+    pub fn traversed(&self) -> Option<&T> {
+        self.0.get()
+    }
+
     /// The value, made now if there is none.
     #[inline]
     pub fn get_or_init(&self, py: Python<'_>, make: impl FnOnce() -> T) -> &T {

@@ -143,8 +143,16 @@ impl Tree {
 
     /// Whether the node has a `ctx`, and that is `Load`.
     pub fn is_load(&self, node: NodeId) -> bool {
-        self.fields(node)
-            .any(|(field, slot)| field.name == "ctx" && slot == rustpython_ast::ExprContext::Load as Slot)
+        let context = match self.kind(node) {
+            Kind::Name => field::name::CTX,
+            Kind::Attribute => field::attribute::CTX,
+            Kind::Subscript => field::subscript::CTX,
+            Kind::Starred => field::starred::CTX,
+            Kind::List => field::list::CTX,
+            Kind::Tuple => field::tuple::CTX,
+            _ => return false,
+        };
+        self.slot(node, context) == rustpython_ast::ExprContext::Load as Slot
     }
 
     /// The exact value of a `Constant` node.

@@ -1,23 +1,16 @@
 //! `livescope.activity`: scopes, and what is known of each variable.
 
+mod annotations;
 mod findings;
 mod scope;
 
-use std::sync::Arc;
-
+pub use annotations::{name_keys, scope_keys, value};
 pub use findings::{Findings, Functions};
-use livescope::activity::{Activity, Options};
-use livescope::syntax::Tree;
-use livescope::syntax::cpython::from_ast;
+use livescope::syntax::cpython::Reading;
 use pyo3::prelude::*;
 use scope::Scope;
 
-use crate::anno::Field;
-
-/// The activity of a caller's tree, as the running Python would compile it.
-pub fn analyse(tree: &Tree) -> Activity {
-    Activity::with_options(tree, Options::default().deferred_annotations(cfg!(Py_3_14)))
-}
+use crate::anno::{Field, Keys, activity_of, read_tree};
 
 /// Sets scopes and facts about variables on the nodes under `node`, and returns `node`.
 ///
@@ -30,15 +23,20 @@ fn resolve<'py>(
     parent_scope: Option<Py<Scope>>,
 ) -> PyResult<Bound<'py, PyAny>> {
     let _ = context;
-    let (tree, objects) = from_ast(&node)?;
+    let (py, keys) = (node.py(), Keys::get(node.py())?);
+    let (tree, objects) = read_tree(&node, Reading::WithoutPositions)?;
     let mut functions = Functions::default();
     objects.iter().try_for_each(|(id, object)| functions.note(&tree, id, object))?;
-    let activity = analyse(&tree);
-    let findings = Findings::new(node.py(), tree, activity, Arc::new(functions), parent_scope)?;
+    let activity = activity_of(&tree);
+    let findings = Findings::new(py, tree, activity, functions.finish(), parent_scope.map(Py::into_any))?;
     for (id, object) in objects.iter() {
-        Findings::annotate(&findings, id, |key, value| {
-            Field::default().entries_to_write(object)?.set_item(key, value)
-        })?;
+        let wanted = name_keys(findings.get(), id).with(scope_keys(findings.get(), id));
+        if !wanted.is_empty() {
+            let entries = Field::default().entries_to_write(object)?;
+            wanted
+                .iter()
+                .try_for_each(|key| entries.set_item(keys.object(py, key), value(&findings, id, key)?))?;
+        }
     }
     Ok(node)
 }

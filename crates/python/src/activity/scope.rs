@@ -4,12 +4,13 @@ use std::collections::BTreeSet;
 use std::sync::OnceLock;
 
 use livescope::activity::{Region, RegionId, ScopeKind, Uses};
+use livescope::anno::Id;
 use livescope::qual_names::NameId;
 use pyo3::prelude::*;
-use pyo3::types::{PyDict, PyFrozenSet};
+use pyo3::types::{PyDict, PyFrozenSet, PyFrozenSetBuilder};
 use pyo3::{PyTraverseError, PyVisit};
 
-use super::Findings;
+use super::findings::Findings;
 use crate::qual_names::PyQualName;
 
 type NameSet<'py> = PyResult<Bound<'py, PyFrozenSet>>;
@@ -24,17 +25,39 @@ pub struct Scope {
 }
 
 impl Scope {
-    pub(super) fn new(findings: Py<Findings>, region: RegionId) -> Self {
-        Self { findings, region, uses: OnceLock::new() }
+    /// The one scope of a region.
+    pub(super) fn of<'py>(findings: &Bound<'py, Findings>, region: RegionId) -> PyResult<Bound<'py, Self>> {
+        let fresh = Self { findings: findings.clone().unbind(), region, uses: OnceLock::new() };
+        let (_, scope) =
+            findings.get().scopes.bind(findings.py()).set_default_with_result(region.index(), fresh)?;
+        Ok(scope.cast_into()?)
     }
 
     fn region(&self) -> &Region {
-        &self.findings.get().regions[self.region]
+        &self.findings.get().regions()[self.region]
     }
 
     fn uses(&self) -> &Uses {
-        let Findings { tree, activity, regions, .. } = self.findings.get();
-        self.uses.get_or_init(|| regions.uses(self.region, tree, activity).into())
+        let findings = self.findings.get();
+        self.uses
+            .get_or_init(|| findings.regions().uses(self.region, &findings.tree, &findings.activity).into())
+    }
+
+    fn name_set<'a, 'py>(&self, py: Python<'py>, ids: impl IntoIterator<Item = &'a NameId>) -> NameSet<'py> {
+        let mut set = PyFrozenSetBuilder::new(py)?;
+        self.add_names(py, &mut set, ids)?;
+        Ok(set.finalize())
+    }
+
+    fn add_names<'a, 'py>(
+        &self,
+        py: Python<'py>,
+        set: &mut PyFrozenSetBuilder<'py>,
+        ids: impl IntoIterator<Item = &'a NameId>,
+    ) -> PyResult<()> {
+        let Findings { activity, names, .. } = self.findings.get();
+        ids.into_iter()
+            .try_for_each(|&id| set.add(names.name(py, (activity.names(), activity.symbols()), id)?))
     }
 
     fn names<'a>(&'a self, ids: impl IntoIterator<Item = &'a NameId>) -> impl Iterator<Item = PyQualName> {
@@ -54,43 +77,43 @@ impl Scope {
     /// The names that are loaded, deleted, or declared `global` or `nonlocal`.
     #[getter]
     fn read<'py>(&self, py: Python<'py>) -> NameSet<'py> {
-        PyFrozenSet::new(py, self.names(&self.uses().read))
+        self.name_set(py, &self.uses().read)
     }
 
     /// The names that are stored to or annotated.
     #[getter]
     fn modified<'py>(&self, py: Python<'py>) -> NameSet<'py> {
-        PyFrozenSet::new(py, self.names(&self.uses().modified))
+        self.name_set(py, &self.uses().modified)
     }
 
     /// The names that are modified, deleted, declared `nonlocal`, or parameters.
     #[getter]
     fn bound<'py>(&self, py: Python<'py>) -> NameSet<'py> {
-        PyFrozenSet::new(py, self.names(&self.uses().bound))
+        self.name_set(py, &self.uses().bound)
     }
 
     /// The targets of `del`.
     #[getter]
     fn deleted<'py>(&self, py: Python<'py>) -> NameSet<'py> {
-        PyFrozenSet::new(py, self.names(&self.uses().deleted))
+        self.name_set(py, &self.uses().deleted)
     }
 
     /// The names that are declared `global`.
     #[getter]
     fn globals<'py>(&self, py: Python<'py>) -> NameSet<'py> {
-        PyFrozenSet::new(py, self.names(&self.uses().globals))
+        self.name_set(py, &self.uses().globals)
     }
 
     /// The names that are declared `nonlocal`.
     #[getter]
     fn nonlocals<'py>(&self, py: Python<'py>) -> NameSet<'py> {
-        PyFrozenSet::new(py, self.names(&self.uses().nonlocals))
+        self.name_set(py, &self.uses().nonlocals)
     }
 
     /// The names that are read in annotations.
     #[getter]
     fn annotations<'py>(&self, py: Python<'py>) -> NameSet<'py> {
-        PyFrozenSet::new(py, self.names(&self.uses().annotations))
+        self.name_set(py, &self.uses().annotations)
     }
 
     /// `read - bound` of the enclosing scope.
@@ -98,18 +121,18 @@ impl Scope {
     fn free_vars<'py>(&self, py: Python<'py>) -> NameSet<'py> {
         let enclosing = self.enclosing_scope(py)?;
         let Uses { read, bound, .. } = enclosing.get().uses();
-        PyFrozenSet::new(py, self.names(read.difference(bound)))
+        self.name_set(py, read.difference(bound))
     }
 
     /// The names that this scope and its parents read.
     #[getter]
     fn referenced<'py>(this: Bound<'py, Self>) -> NameSet<'py> {
-        let (py, mut names, mut next) = (this.py(), Vec::new(), Some(this));
+        let (py, mut names, mut next) = (this.py(), PyFrozenSetBuilder::new(this.py())?, Some(this));
         while let Some(scope) = next {
-            names.extend(scope.get().names(&scope.get().uses().read));
+            scope.get().add_names(py, &mut names, &scope.get().uses().read)?;
             next = scope.get().parent(py)?;
         }
-        PyFrozenSet::new(py, names)
+        Ok(names.finalize())
     }
 
     /// The parameters that this scope declares, each with the node of its function while that exists.
@@ -128,8 +151,10 @@ impl Scope {
     #[getter]
     fn parent<'py>(&self, py: Python<'py>) -> PyResult<Option<Bound<'py, Self>>> {
         match self.region().parent {
-            Some(parent) => Findings::scope(self.findings.bind(py), parent).map(Some),
-            None => Ok(self.findings.get().outer.as_ref().map(|outer| outer.bind(py).clone())),
+            Some(parent) => Self::of(self.findings.bind(py), parent).map(Some),
+            None => {
+                Ok(self.findings.get().outer.as_ref().and_then(|outer| outer.bind(py).cast().ok()).cloned())
+            }
         }
     }
 
@@ -142,7 +167,7 @@ impl Scope {
     /// The innermost isolated scope, which may be this one.
     #[getter]
     fn enclosing_scope<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, Self>> {
-        Findings::scope(self.findings.bind(py), self.region().whole)
+        Self::of(self.findings.bind(py), self.region().whole)
     }
 
     /// The name of the `def` that this scope runs in, or `None`.

@@ -1,48 +1,100 @@
 //! The object in which a node keeps its annotations.
+//!
+//! A node of `Resolution.tree` starts with no dictionary, and answers each question from its [`Pending`]. The
+//! first change gives it one. In any dictionary a value may be a `Pending` too, which is replaced when it is read.
 
-use std::sync::OnceLock;
-
-use livescope::anno::NodeId;
+use livescope_runtime::Once;
+use pyo3::exceptions::PyKeyError;
 use pyo3::prelude::*;
-use pyo3::types::{PyDict, PyIterator, PyType};
+use pyo3::types::{PyDict, PyFrozenSet, PyIterator, PyType};
 use pyo3::{PyTraverseError, PyVisit};
 
-use crate::tree::TreeSource;
+use super::keys::{Key, KeySet, Keys};
+use super::lazy::Pending;
+
+type Object<'py> = Bound<'py, PyAny>;
+
+/// What the `live_values` pass sets.
+const INFERRED_KEYS: KeySet = KeySet::of(&[Key::LiveValue, Key::ValueName, Key::Class, Key::ClassName]);
 
 /// These name the running program's own objects, which a copy of the tree must go on naming.
-const LIVE_KEYS: [&str; 3] = ["live_val", "type", "reference"];
+const LIVE_KEYS: KeySet = KeySet::of(&[Key::LiveValue, Key::Class, Key::Reference]);
 
 /// The annotations of one node, by key.
 #[pyclass(frozen, mapping, module = "livescope.anno")]
 pub struct Annotations {
-    contents: OnceLock<Contents>,
-    /// Where a node of `Resolution.tree` gets its contents.
-    source: Option<(Py<TreeSource>, NodeId)>,
-}
-
-pub(super) struct Contents {
-    pub entries: Py<PyDict>,
+    entries: Once<Py<PyDict>>,
     /// What the `live_values` pass last wrote, which a later run must not take for the caller's word.
-    pub inferred: Py<PyDict>,
+    inferred: Once<Py<PyDict>>,
+    pending: Option<Pending>,
 }
 
 impl Annotations {
     #[inline]
-    pub fn pending(source: Py<TreeSource>, node: NodeId) -> Self {
-        Self { contents: OnceLock::new(), source: Some((source, node)) }
+    pub fn pending(pending: Pending) -> Self {
+        Self { entries: Once::new(), inferred: Once::new(), pending: Some(pending) }
     }
 
-    pub(super) fn contents(&self, py: Python<'_>) -> PyResult<&Contents> {
-        if let Some(contents) = self.contents.get() {
-            return Ok(contents);
+    pub(super) fn get<'py>(&self, key: &Object<'py>) -> PyResult<Option<Object<'py>>> {
+        let py = key.py();
+        if let Some(pending) = self.unchanged(py) {
+            return match Keys::get(py)?.find(key) {
+                Some(key) if pending.has(py, key)? => pending.value(py, key).map(Some),
+                Some(_) => Ok(None),
+                None => key.hash().map(|_| None),
+            };
         }
-        let (source, node) = self.source.as_ref().expect("a holder has contents or a source");
-        let [entries, inferred] = source.get().annotations(py, *node)?.map(Bound::unbind);
-        Ok(self.contents.get_or_init(|| Contents { entries, inferred }))
+        let entries = self.entries(py)?;
+        let Some(value) = entries.get_item(key)? else { return Ok(None) };
+        let Ok(pending) = value.cast_exact::<Pending>() else { return Ok(Some(value)) };
+        let Some(known) = Keys::get(py)?.find(key) else { return Ok(Some(value)) };
+        let value = pending.get().value(py, known)?;
+        entries.set_item(key, &value)?;
+        Ok(Some(value))
     }
 
+    pub(super) fn key_set<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyFrozenSet>> {
+        match self.unchanged(py) {
+            Some(pending) => Keys::get(py)?.frozenset(py, pending.keys(py)?),
+            None => PyFrozenSet::new(py, self.entries(py)?.keys()),
+        }
+    }
+
+    /// The dictionary, some of whose values may be [`Pending`].
+    #[inline]
     pub(super) fn entries<'py>(&self, py: Python<'py>) -> PyResult<&Bound<'py, PyDict>> {
-        Ok(self.contents(py)?.entries.bind(py))
+        Ok(self.entries.get_or_try_init(py, || self.first_entries(py))?.bind(py))
+    }
+
+    pub(super) fn inferred<'py>(&self, py: Python<'py>) -> PyResult<&Bound<'py, PyDict>> {
+        self.entries(py)?;
+        Ok(self.inferred.get_or_init(py, || PyDict::new(py).unbind()).bind(py))
+    }
+
+    #[inline]
+    fn unchanged(&self, py: Python<'_>) -> Option<&Pending> {
+        self.pending.as_ref().filter(|_| self.entries.get(py).is_none())
+    }
+
+    fn first_entries(&self, py: Python<'_>) -> PyResult<Py<PyDict>> {
+        let (keys, entries) = (Keys::get(py)?, PyDict::new(py));
+        let pending = self.pending.as_ref().expect("a holder has entries or is pending");
+        let stand_in = Bound::new(py, pending.clone_ref(py))?.into_any();
+        for key in pending.keys(py)?.iter() {
+            let mut value = stand_in.clone();
+            if INFERRED_KEYS.contains(key) {
+                let inferred = self.inferred.get_or_init(py, || PyDict::new(py).unbind()).bind(py);
+                value = inferred.set_default_with_result(keys.object(py, key), pending.value(py, key)?)?.1;
+            }
+            entries.set_item(keys.object(py, key), value)?;
+        }
+        Ok(entries.unbind())
+    }
+
+    /// The dictionary, with nothing left pending.
+    fn whole<'py>(&self, py: Python<'py>) -> PyResult<&Bound<'py, PyDict>> {
+        self.entries(py)?.keys().iter().try_for_each(|key| self.get(&key).map(drop))?;
+        self.entries(py)
     }
 }
 
@@ -50,24 +102,27 @@ impl Annotations {
 impl Annotations {
     #[new]
     pub fn new(entries: Bound<'_, PyDict>) -> Self {
-        let contents = Contents { inferred: PyDict::new(entries.py()).unbind(), entries: entries.unbind() };
-        Self { contents: contents.into(), source: None }
+        let this = Self { entries: Once::new(), inferred: Once::new(), pending: None };
+        this.entries.get_or_init(entries.py(), || entries.unbind());
+        this
     }
 
-    fn __getitem__<'py>(&self, key: &Bound<'py, PyAny>) -> PyResult<Bound<'py, PyAny>> {
-        self.entries(key.py())?.as_any().get_item(key)
+    fn __getitem__<'py>(&self, key: &Object<'py>) -> PyResult<Object<'py>> {
+        self.get(key)?.ok_or_else(|| PyKeyError::new_err((key.clone().unbind(),)))
     }
 
-    fn __setitem__(&self, key: &Bound<'_, PyAny>, value: &Bound<'_, PyAny>) -> PyResult<()> {
+    fn __setitem__(&self, key: &Object<'_>, value: &Object<'_>) -> PyResult<()> {
         self.entries(key.py())?.set_item(key, value)
     }
 
-    fn __delitem__(&self, key: &Bound<'_, PyAny>) -> PyResult<()> {
+    fn __delitem__(&self, key: &Object<'_>) -> PyResult<()> {
         self.entries(key.py())?.del_item(key)
     }
 
-    fn __contains__(&self, key: &Bound<'_, PyAny>) -> PyResult<bool> {
-        self.entries(key.py())?.contains(key)
+    pub(super) fn __contains__(&self, key: &Object<'_>) -> PyResult<bool> {
+        let py = key.py();
+        let Some(pending) = self.unchanged(py) else { return self.entries(py)?.contains(key) };
+        Keys::get(py)?.find(key).map_or_else(|| key.hash().map(|_| false), |key| pending.has(py, key))
     }
 
     fn __len__(&self, py: Python<'_>) -> PyResult<usize> {
@@ -78,37 +133,43 @@ impl Annotations {
         self.entries(py)?.try_iter()
     }
 
-    fn keys<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyAny>> {
+    fn keys<'py>(&self, py: Python<'py>) -> PyResult<Object<'py>> {
         self.entries(py)?.call_method0("keys")
     }
 
-    fn items<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyAny>> {
-        self.entries(py)?.call_method0("items")
+    fn items<'py>(&self, py: Python<'py>) -> PyResult<Object<'py>> {
+        self.whole(py)?.call_method0("items")
     }
 
     fn __repr__(&self, py: Python<'_>) -> PyResult<String> {
-        Ok(format!("Annotations({})", self.entries(py)?.repr()?))
+        Ok(format!("Annotations({})", self.whole(py)?.repr()?))
     }
 
     fn __reduce__<'py>(&self, py: Python<'py>) -> PyResult<(Bound<'py, PyType>, (Bound<'py, PyDict>,))> {
-        Ok((py.get_type::<Self>(), (self.entries(py)?.copy()?,)))
+        Ok((py.get_type::<Self>(), (self.whole(py)?.copy()?,)))
     }
 
-    fn __deepcopy__(&self, memo: &Bound<'_, PyAny>) -> PyResult<Self> {
+    fn __deepcopy__(&self, memo: &Object<'_>) -> PyResult<Self> {
         let py = memo.py();
+        if let Some(pending) = self.unchanged(py) {
+            return Ok(Self::pending(pending.clone_ref(py)));
+        }
         let (deepcopy, copied) = (py.import("copy")?.getattr("deepcopy")?, PyDict::new(py));
         for (key, value) in self.entries(py)?.copy()? {
-            let is_live = key.extract::<&str>().is_ok_and(|key| LIVE_KEYS.contains(&key));
-            copied.set_item(key, if is_live { value } else { deepcopy.call1((value, memo))? })?;
+            let is_shared = value.is_exact_instance_of::<Pending>()
+                || Keys::get(py)?.find(&key).is_some_and(|key| LIVE_KEYS.contains(key));
+            copied.set_item(key, if is_shared { value } else { deepcopy.call1((value, memo))? })?;
         }
         let twin = Self::new(copied);
-        twin.contents(py)?.inferred.bind(py).update(self.contents(py)?.inferred.bind(py).as_mapping())?;
+        if let Some(inferred) = self.inferred.get(py) {
+            twin.inferred(py)?.update(inferred.bind(py).as_mapping())?;
+        }
         Ok(twin)
     }
 
     fn __traverse__(&self, visit: PyVisit<'_>) -> Result<(), PyTraverseError> {
-        visit.call(self.source.as_ref().map(|(source, _)| source))?;
-        visit.call(self.contents.get().map(|contents| &contents.entries))?;
-        visit.call(self.contents.get().map(|contents| &contents.inferred))
+        visit.call(self.pending.as_ref().map(|pending| &pending.analysis))?;
+        visit.call(self.entries.traversed())?;
+        visit.call(self.inferred.traversed())
     }
 }

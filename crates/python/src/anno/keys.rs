@@ -2,44 +2,123 @@
 
 use livescope_runtime::Once;
 use pyo3::prelude::*;
+use pyo3::types::{PyDict, PyFrozenSet, PyString};
 
-/// Members of the enums that `livescope.anno` declares.
+/// Declares [`Key`], with the enum of `livescope.anno` that has each and its name there.
+macro_rules! keys {
+    ($($key:ident = $family:literal $name:literal,)*) => {
+        /// A key that livescope reads or sets.
+        #[derive(Clone, Copy, PartialEq, Eq)]
+        pub enum Key { $($key),* }
+
+        const KEYS: &[(Key, &str, &str)] = &[$((Key::$key, $family, $name)),*];
+    };
+}
+
+// A key with no family is a plain string.
+keys! {
+    QualName = "Basic" "QN",
+    IsLocal = "NodeAnno" "IS_LOCAL",
+    IsParameter = "NodeAnno" "IS_PARAM",
+    IsModified = "NodeAnno" "IS_MODIFIED_SINCE_ENTRY",
+    Scope = "Static" "SCOPE",
+    ArgsScope = "NodeAnno" "ARGS_SCOPE",
+    CondScope = "NodeAnno" "COND_SCOPE",
+    IterateScope = "NodeAnno" "ITERATE_SCOPE",
+    BodyScope = "NodeAnno" "BODY_SCOPE",
+    OrelseScope = "NodeAnno" "ORELSE_SCOPE",
+    ArgsAndBodyScope = "NodeAnno" "ARGS_AND_BODY_SCOPE",
+    LiveIn = "Static" "LIVE_VARS_IN",
+    LiveOut = "Static" "LIVE_VARS_OUT",
+    DefinedIn = "Static" "DEFINED_VARS_IN",
+    SurelyBoundIn = "Static" "SURELY_BOUND_IN",
+    Block = "Static" "BLOCK",
+    Definitions = "Static" "DEFINITIONS",
+    IsSurelyBound = "Static" "IS_SURELY_BOUND",
+    LiveValue = "" "live_val",
+    ValueName = "" "fqn",
+    Class = "" "type",
+    ClassName = "" "type_fqn",
+    Reference = "" "reference",
+    ExtraLoopTest = "Basic" "EXTRA_LOOP_TEST",
+}
+
+/// A set of keys.
+#[derive(Clone, Copy, Default, PartialEq, Eq)]
+pub struct KeySet(u32);
+
+impl KeySet {
+    pub const fn of(keys: &[Key]) -> Self {
+        match keys {
+            [] => Self(0),
+            [first, rest @ ..] => Self(1 << *first as u32 | Self::of(rest).0),
+        }
+    }
+
+    pub fn contains(self, key: Key) -> bool {
+        self.0 >> key as u32 & 1 == 1
+    }
+
+    pub fn is_empty(self) -> bool {
+        self.0 == 0
+    }
+
+    pub fn with(self, others: Self) -> Self {
+        Self(self.0 | others.0)
+    }
+
+    pub fn with_if(self, key: Key, is_wanted: bool) -> Self {
+        Self(self.0 | u32::from(is_wanted) << key as u32)
+    }
+
+    pub fn iter(self) -> impl Iterator<Item = Key> {
+        let rests = std::iter::successors(Some(self.0), |&rest| Some(rest & rest.wrapping_sub(1)));
+        rests.take_while(|&rest| rest != 0).map(|rest| KEYS[rest.trailing_zeros() as usize].0)
+    }
+}
+
+/// The Python object of each [`Key`].
 pub struct Keys {
-    pub qual_name: Py<PyAny>,
-    pub is_local: Py<PyAny>,
-    pub is_parameter: Py<PyAny>,
-    pub is_modified: Py<PyAny>,
-    pub scope: Py<PyAny>,
-    pub args_scope: Py<PyAny>,
-    pub cond_scope: Py<PyAny>,
-    pub iterate_scope: Py<PyAny>,
-    pub body_scope: Py<PyAny>,
-    pub orelse_scope: Py<PyAny>,
-    pub args_and_body_scope: Py<PyAny>,
+    objects: Vec<Py<PyAny>>,
+    /// The `frozenset` of each [`KeySet`] that has been asked for. There are only a few dozen.
+    sets: Py<PyDict>,
 }
 
 impl Keys {
+    #[inline]
     pub fn get(py: Python<'_>) -> PyResult<&'static Self> {
-        static KEYS: Once<Keys> = Once::new();
-        if let Some(keys) = KEYS.get(py) {
-            return Ok(keys);
+        static LOADED: Once<Keys> = Once::new();
+        LOADED.get_or_try_init(py, || {
+            let module = py.import("livescope.anno")?;
+            let objects = KEYS.iter().map(|&(_, family, name)| match family {
+                "" => Ok(PyString::intern(py, name).into_any().unbind()),
+                _ => module.getattr(family)?.getattr(name).map(Bound::unbind),
+            });
+            Ok(Self { objects: objects.collect::<PyResult<_>>()?, sets: PyDict::new(py).unbind() })
+        })
+    }
+
+    #[inline]
+    pub fn object<'py>(&self, py: Python<'py>, key: Key) -> &Bound<'py, PyAny> {
+        self.objects[key as usize].bind(py)
+    }
+
+    /// The key that `object` is, if it is one of ours.
+    #[inline]
+    pub fn find(&self, object: &Bound<'_, PyAny>) -> Option<Key> {
+        let index = self.objects.iter().position(|known| known.is(object)).or_else(|| {
+            let text = object.cast::<PyString>().ok()?.to_str().ok()?;
+            KEYS.iter().position(|&(_, family, name)| family.is_empty() && name == text)
+        });
+        index.map(|index| KEYS[index].0)
+    }
+
+    pub fn frozenset<'py>(&self, py: Python<'py>, keys: KeySet) -> PyResult<Bound<'py, PyFrozenSet>> {
+        if let Some(known) = self.sets.bind(py).get_item(keys.0)? {
+            return Ok(known.cast_into()?);
         }
-        // An import runs arbitrary code and takes locks, so it stays outside the cell's own lock.
-        let module = py.import("livescope.anno")?;
-        let key = |family, member| module.getattr(family)?.getattr(member).map(Bound::unbind);
-        let keys = Self {
-            qual_name: key("Basic", "QN")?,
-            is_local: key("NodeAnno", "IS_LOCAL")?,
-            is_parameter: key("NodeAnno", "IS_PARAM")?,
-            is_modified: key("NodeAnno", "IS_MODIFIED_SINCE_ENTRY")?,
-            scope: key("Static", "SCOPE")?,
-            args_scope: key("NodeAnno", "ARGS_SCOPE")?,
-            cond_scope: key("NodeAnno", "COND_SCOPE")?,
-            iterate_scope: key("NodeAnno", "ITERATE_SCOPE")?,
-            body_scope: key("NodeAnno", "BODY_SCOPE")?,
-            orelse_scope: key("NodeAnno", "ORELSE_SCOPE")?,
-            args_and_body_scope: key("NodeAnno", "ARGS_AND_BODY_SCOPE")?,
-        };
-        Ok(KEYS.get_or_init(py, || keys))
+        let made = PyFrozenSet::new(py, keys.iter().map(|key| self.object(py, key)))?;
+        self.sets.bind(py).set_item(keys.0, &made)?;
+        Ok(made)
     }
 }

@@ -1,117 +1,24 @@
 //! `livescope.anno`: annotations on `ast` nodes.
 
+mod callers_tree;
+mod field;
 mod holder;
 mod keys;
+mod lazy;
 
 use std::collections::HashSet;
 
+pub use callers_tree::{activity_of, read_tree};
+pub use field::Field;
 pub use holder::Annotations;
-pub use keys::Keys;
+pub use keys::{Key, KeySet, Keys};
+pub use lazy::{Analysis, Pending, SharedAnalysis};
 use livescope_runtime::intern;
-use pyo3::exceptions::{PyKeyError, PyTypeError};
+use livescope_runtime::object::optional_attribute;
 use pyo3::prelude::*;
-use pyo3::types::{PyDict, PyFrozenSet, PyMapping, PyString};
+use pyo3::types::{PyFrozenSet, PyList, PyMapping};
 
 type Object<'py> = Bound<'py, PyAny>;
-
-/// The attribute in which a node keeps its annotations.
-#[derive(Default)]
-pub struct Field(Option<Py<PyString>>);
-
-impl FromPyObject<'_, '_> for Field {
-    type Error = PyErr;
-
-    fn extract(name: Borrowed<'_, '_, PyAny>) -> PyResult<Self> {
-        Ok(Self(Some(name.extract()?)))
-    }
-}
-
-impl Field {
-    pub fn name<'a, 'py>(&'a self, py: Python<'py>) -> &'a Bound<'py, PyString> {
-        self.0.as_ref().map_or_else(|| intern!(py, "___pyct_anno"), |name| name.bind(py))
-    }
-
-    /// The node's annotations: ours, or the plain dictionary that `pyct` left there.
-    fn entries<'py>(&self, node: &Object<'py>) -> PyResult<Option<Bound<'py, PyDict>>> {
-        let name = self.name(node.py());
-        let Some(holder) = node.getattr_opt(name)? else { return Ok(None) };
-        if let Ok(holder) = holder.cast_exact::<Annotations>() {
-            return Ok(Some(holder.get().entries(node.py())?.clone()));
-        }
-        let refusal = |_| PyTypeError::new_err(format!("the node's {name:?} does not hold annotations"));
-        holder.cast_into().map(Some).map_err(refusal)
-    }
-
-    /// The node's annotations, which are added if it has none.
-    pub fn entries_to_write<'py>(&self, node: &Object<'py>) -> PyResult<Bound<'py, PyDict>> {
-        if let Some(entries) = self.entries(node)? {
-            return Ok(entries);
-        }
-        let entries = PyDict::new(node.py());
-        node.setattr(self.name(node.py()), Annotations::new(entries.clone()))?;
-        Ok(entries)
-    }
-
-    pub fn get<'py>(&self, node: &Object<'py>, key: &Object<'py>) -> PyResult<Option<Object<'py>>> {
-        self.entries(node)?.map_or(Ok(None), |entries| entries.get_item(key))
-    }
-
-    fn inferred<'py>(&self, node: &Object<'py>) -> PyResult<Option<Bound<'py, PyDict>>> {
-        let holder =
-            node.getattr_opt(self.name(node.py()))?.and_then(|holder| holder.cast_into::<Annotations>().ok());
-        holder
-            .map(|holder| Ok(holder.get().contents(node.py())?.inferred.bind(node.py()).clone()))
-            .transpose()
-    }
-
-    /// The annotation under `key`, unless [`Field::replace_inferred`] put it there.
-    pub fn get_declared<'py>(&self, node: &Object<'py>, key: &Object<'py>) -> PyResult<Option<Object<'py>>> {
-        let Some(value) = self.get(node, key)? else { return Ok(None) };
-        let inferred = self.inferred(node)?.map_or(Ok(None), |inferred| inferred.get_item(key))?;
-        Ok(Some(value).filter(|value| inferred.is_none_or(|inferred| !inferred.is(value))))
-    }
-
-    /// Takes away what the last call put on the node, and adds `fresh`.
-    pub fn replace_inferred<'py>(
-        &self,
-        node: &Object<'py>,
-        fresh: Option<Bound<'py, PyDict>>,
-    ) -> PyResult<()> {
-        if let Some(inferred) = self.inferred(node)? {
-            for key in inferred.keys() {
-                if self.get_declared(node, &key)?.is_none() {
-                    self.remove(node, &key)?;
-                }
-            }
-            inferred.clear();
-        }
-        for (key, value) in fresh.into_iter().flatten() {
-            self.entries_to_write(node)?.set_item(&key, &value)?;
-            self.inferred(node)?.map(|inferred| inferred.set_item(key, value)).transpose()?;
-        }
-        Ok(())
-    }
-
-    /// Whether there was such an annotation.
-    pub fn remove(&self, node: &Object<'_>, key: &Object<'_>) -> PyResult<bool> {
-        let Some(entries) = self.entries(node)? else { return Ok(false) };
-        if !entries.contains(key)? {
-            return Ok(false);
-        }
-        entries.del_item(key)?;
-        if entries.is_empty() {
-            node.delattr(self.name(node.py()))?;
-        }
-        Ok(true)
-    }
-
-    /// As in `pyct`: `AttributeError` on a node with no annotations, else `KeyError`.
-    fn missing(&self, node: &Object<'_>, key: &Object<'_>) -> PyErr {
-        node.getattr(self.name(node.py()))
-            .err()
-            .unwrap_or_else(|| PyKeyError::new_err((key.clone().unbind(),)))
-    }
-}
 
 /// An argument for which `None` is a value like any other.
 pub struct Given<'py>(pub Option<Object<'py>>);
@@ -140,7 +47,7 @@ fn getanno<'py>(
 #[pyfunction]
 #[pyo3(signature = (node, key, field_name = Field::default()))]
 fn hasanno<'py>(node: &Object<'py>, key: &Object<'py>, field_name: Field) -> PyResult<bool> {
-    Ok(field_name.get(node, key)?.is_some())
+    field_name.has(node, key)
 }
 
 /// Stores `value` on the node, under any hashable `key`.
@@ -173,14 +80,14 @@ fn copyanno<'py>(
 #[pyfunction(name = "keys")]
 #[pyo3(signature = (node, field_name = Field::default()))]
 fn keys_of<'py>(node: &Object<'py>, field_name: Field) -> PyResult<Bound<'py, PyFrozenSet>> {
-    PyFrozenSet::new(node.py(), field_name.entries(node)?.iter().flat_map(|entries| entries.keys()))
+    field_name.keys(node)
 }
 
 /// On every node of a tree, copies the annotation under each key of `copy_map` to the key that it maps to.
 #[pyfunction]
 #[pyo3(signature = (node, copy_map, field_name = Field::default()))]
 fn dup<'py>(node: Object<'py>, copy_map: &Bound<'py, PyMapping>, field_name: Field) -> PyResult<()> {
-    let children = node.py().import("ast")?.getattr("iter_child_nodes")?;
+    let (py, node_class) = (node.py(), node.py().import("ast")?.getattr("AST")?);
     let pairs: Vec<(Object<'py>, Object<'py>)> = copy_map.items()?.extract()?;
     // Unlike `ast.walk`, this ends on a tree that contains itself.
     let (mut seen, mut nodes, mut next) = (HashSet::from([node.as_ptr()]), vec![node], 0);
@@ -190,8 +97,15 @@ fn dup<'py>(node: Object<'py>, copy_map: &Bound<'py, PyMapping>, field_name: Fie
                 field_name.entries_to_write(&node)?.set_item(to, value)?;
             }
         }
-        for child in children.call1((node,))?.try_iter()? {
-            nodes.extend(Some(child?).filter(|child| seen.insert(child.as_ptr())));
+        for name in node.getattr(intern!(py, "_fields"))?.try_iter()? {
+            let Some(value) = optional_attribute(&node, name?.cast()?)? else { continue };
+            let items =
+                value.cast::<PyList>().map_or_else(|_| vec![value.clone()], |list| list.iter().collect());
+            for item in items {
+                if item.is_instance(&node_class)? && seen.insert(item.as_ptr()) {
+                    nodes.push(item);
+                }
+            }
         }
         next += 1;
     }

@@ -1,17 +1,17 @@
 //! `livescope.qual_names`: the `QN` class, and the pass that puts one on each named node.
 
+mod objects;
 mod qn;
 
-use livescope::anno::NodeId;
 use livescope::qual_names::{Names, ParseError, QualName};
-use livescope::syntax::cpython::{from_ast_without_contexts, parse_expression};
-use livescope::syntax::{Kind, Tree};
+use livescope::syntax::cpython::{Reading, parse_expression};
+pub use objects::NameObjects;
 use pyo3::exceptions::{PySyntaxError, PyTypeError, PyValueError};
 use pyo3::prelude::*;
 use pyo3::types::PyString;
 pub use qn::PyQualName;
 
-use crate::anno::{Field, Keys};
+use crate::anno::{Field, Key, Keys, read_tree};
 
 /// A `QN`, or text that spells one. Other text is a `ValueError`, and anything else a `TypeError`.
 pub fn name_or_text(name: &Bound<'_, PyAny>) -> PyResult<QualName> {
@@ -40,22 +40,14 @@ fn from_str(py: Python<'_>, qn_str: &str) -> PyResult<PyQualName> {
     QualName::of(&parse_expression(py, qn_str)?).map(PyQualName).ok_or_else(refusal)
 }
 
-/// What `Basic.QN` is on a node. Parameters have one too, as in `pyct`.
-pub fn name_at(tree: &Tree, names: &Names, node: NodeId) -> Option<PyQualName> {
-    match tree.kind(node) {
-        Kind::Arg => Some(QualName::symbol(&tree.symbols()[tree.identifier(node)?]).into()),
-        _ => Some(names.qual_name(names.at(node)?, tree.symbols()).into()),
-    }
-}
-
 /// Sets `anno.Basic.QN` on each node under `node` that has a qualified name, and returns `node`.
 #[pyfunction]
 fn resolve<'py>(node: Bound<'py, PyAny>) -> PyResult<Bound<'py, PyAny>> {
-    let (tree, objects) = from_ast_without_contexts(&node)?;
-    let (names, field, key) =
-        (Names::of(&tree), Field::default(), Keys::get(node.py())?.qual_name.bind(node.py()));
+    let (py, (tree, objects)) = (node.py(), read_tree(&node, Reading::NamesOnly)?);
+    let (names, field, key) = (Names::of(&tree), Field::default(), Keys::get(py)?.object(py, Key::QualName));
+    let name_objects = NameObjects::new(&names, tree.symbols());
     for (id, object) in objects.iter() {
-        match name_at(&tree, &names, id) {
+        match name_objects.at(py, &tree, (&names, tree.symbols()), id)? {
             Some(name) => field.entries_to_write(object)?.set_item(key, name)?,
             // An edit since the last run may have taken the name away.
             None if tree.access(id).is_some() => _ = field.remove(object, key)?,

@@ -74,6 +74,20 @@ fn simple(base: &Object<'_>) -> PyResult<QualName> {
     Ok(QualName::literal(literal(&base.getattr("value")?)?))
 }
 
+/// A literal as the parser gives it, for which `-1` is an operator and a constant.
+fn literal_node<'py>(ast: &Bound<'py, PyModule>, value: &Constant) -> PyResult<Object<'py>> {
+    let constant = |value: &Constant| ast.call_method1("Constant", (value.to_object(ast.py())?,));
+    let is_negative = match *value {
+        Constant::Int(ref number) => *number < 0.into(),
+        Constant::Float(bits) | Constant::Complex(_, bits) => f64::from_bits(bits).is_sign_negative(),
+        _ => false,
+    };
+    match value.negated().filter(|_| is_negative) {
+        Some(positive) => ast.call_method1("UnaryOp", (ast.call_method0("USub")?, constant(&positive)?)),
+        None => constant(value),
+    }
+}
+
 #[pymethods]
 impl PyQualName {
     #[new]
@@ -89,8 +103,12 @@ impl PyQualName {
                         .to_str()?,
                 )
             }
-            (None, Some(key)) => qual_name(base, "for subscript QNs, base must be a QN")?
-                .item(qual_name(key, "subscript must be a QN")?),
+            (None, Some(key)) => qual_name(base, "for subscript QNs, base must be a QN")?.item(match key
+                .is_instance_of::<PyString>(
+            ) {
+                true => simple(key)?,
+                false => qual_name(key, "subscript must be a QN or a symbol's name")?,
+            }),
             _ => {
                 return Err(PyValueError::new_err(
                     "a QN can only be either an attr or a subscript, not both",
@@ -184,7 +202,7 @@ impl PyQualName {
             let node = match part {
                 Part::Open => continue,
                 Part::Symbol(name) => ast.call_method1("Name", (&**name, ctx))?,
-                Part::Literal(value) => ast.call_method1("Constant", (value.to_object(py)?,))?,
+                Part::Literal(value) => literal_node(&ast, value)?,
                 Part::Attribute(name) => ast.call_method1("Attribute", (open.pop(), &**name, ctx))?,
                 Part::Close => {
                     let key = open.pop();

@@ -1,5 +1,6 @@
 //! The interpreter's `ast` classes, matched with the schema.
 
+use ahash::AHashMap;
 use livescope_runtime::Once;
 use pyo3::prelude::*;
 use pyo3::types::{PyDict, PyString, PyType};
@@ -10,6 +11,8 @@ use crate::layout::Layout;
 pub(super) struct Classes {
     /// By kind; `None` for one that this Python lacks.
     pub nodes: Vec<Option<NodeClass>>,
+    /// The place in `nodes` of the class at each address.
+    by_address: AHashMap<usize, usize>,
     /// The shared instance of each tag, by family.
     pub tags: Vec<Vec<Py<PyAny>>>,
     /// `lineno`, `col_offset`, `end_lineno`, `end_col_offset`
@@ -33,6 +36,11 @@ impl Classes {
         CLASSES.get_or_try_init(py, || Self::load(py))
     }
 
+    /// The entry of this very class, not of a base.
+    pub fn of_exact(&self, class: &Bound<'_, PyType>) -> Option<&NodeClass> {
+        self.nodes[*self.by_address.get(&class.as_ptr().addr())?].as_ref()
+    }
+
     fn load(py: Python<'_>) -> PyResult<Self> {
         let module = py.import("_ast")?;
         let position_names = ["lineno", "col_offset", "end_lineno", "end_col_offset"]
@@ -43,8 +51,11 @@ impl Classes {
         });
         let instance = |name: &&str| Ok(module.getattr(name)?.call0()?.unbind());
         let tags = TAGS.iter().map(|(_, members)| members.iter().map(instance).collect());
+        let nodes: Vec<Option<NodeClass>> = nodes.collect::<PyResult<_>>()?;
+        let present = nodes.iter().enumerate().filter_map(|(index, node)| Some((node.as_ref()?, index)));
         Ok(Self {
-            nodes: nodes.collect::<PyResult<_>>()?,
+            by_address: present.map(|(node, index)| (node.class.as_ptr().addr(), index)).collect(),
+            nodes,
             tags: tags.collect::<PyResult<_>>()?,
             position_names,
         })

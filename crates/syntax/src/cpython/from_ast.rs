@@ -2,9 +2,11 @@
 
 use ahash::AHashSet;
 use livescope_anno::{Id, NodeId, Table};
+use livescope_runtime::object::optional_attribute;
 use pyo3::exceptions::{PyTypeError, PyValueError};
 use pyo3::prelude::*;
 use pyo3::types::{PyList, PyString, PyTuple};
+use smallvec::SmallVec;
 
 use super::Exception;
 use super::classes::{Classes, NodeClass};
@@ -22,31 +24,50 @@ pub type Objects<'py> = Table<NodeId, Bound<'py, PyAny>>;
 /// A malformed tree or an unknown class is a `TypeError` or a `ValueError` that names the field; a
 /// cyclic or too deep one is `LimitExceeded`.
 pub fn from_ast<'py>(root: &Bound<'py, PyAny>) -> PyResult<(Tree, Objects<'py>)> {
-    read(root, true)
+    from_ast_with(root, Reading::Whole, &|_, target| Ok(target))
 }
 
-/// As [`from_ast`], but every `ctx` counts as `Load`, whatever it holds.
-pub fn from_ast_without_contexts<'py>(root: &Bound<'py, PyAny>) -> PyResult<(Tree, Objects<'py>)> {
-    read(root, false)
+/// How much of each node is read.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Reading {
+    /// All of it.
+    Whole,
+    /// Every position is 0.
+    WithoutPositions,
+    /// Every position is 0, and every `ctx` counts as `Load`, whatever it holds.
+    NamesOnly,
 }
 
-fn read<'py>(root: &Bound<'py, PyAny>, reads_contexts: bool) -> PyResult<(Tree, Objects<'py>)> {
+/// Gets a `for` statement and its target, and gives the node to read as that target.
+type LoopTarget<'a, 'py> = &'a dyn Fn(&Bound<'py, PyAny>, Bound<'py, PyAny>) -> PyResult<Bound<'py, PyAny>>;
+
+/// As [`from_ast`], for a pass.
+pub fn from_ast_with<'py>(
+    root: &Bound<'py, PyAny>,
+    reading: Reading,
+    loop_target: LoopTarget<'_, 'py>,
+) -> PyResult<(Tree, Objects<'py>)> {
     let mut reader = Reader {
-        reads_contexts,
+        reading,
+        loop_target,
         classes: Classes::get(root.py())?,
-        tree: Tree::with_capacity(128),
-        objects: Table::new(),
-        pending: Vec::new(),
+        tree: Tree::with_capacity(32),
+        objects: Table::with_capacity(32),
+        pending: Vec::with_capacity(16),
     };
-    let mut seen = AHashSet::new();
+    let (mut seen, mut counted) = (AHashSet::new(), 0);
     reader.node(root.clone(), 1, None)?;
     while let Some(Child { object, slot, depth, place }) = reader.pending.pop() {
         if depth > MAX_DEPTH {
             return Err(Exception::LimitExceeded
                 .new_err(root.py(), format!("{}, or contains itself", Error::TooDeep)));
         }
-        seen.insert(object.as_ptr());
-        if reader.objects.len() - seen.len() > MAX_REPEATED_NODES {
+        // A small tree cannot be past the limit, so its nodes are not counted.
+        if reader.objects.len() > MAX_REPEATED_NODES {
+            seen.extend(reader.objects.values()[counted..].iter().map(Bound::as_ptr));
+            counted = reader.objects.len();
+        }
+        if counted - seen.len() > MAX_REPEATED_NODES {
             let message = format!("the tree uses its nodes again more than {MAX_REPEATED_NODES} times");
             return Err(Exception::LimitExceeded.new_err(root.py(), message));
         }
@@ -66,15 +87,16 @@ struct Child<'py> {
     place: FieldOfKind,
 }
 
-struct Reader<'py> {
-    reads_contexts: bool,
+struct Reader<'a, 'py> {
+    reading: Reading,
+    loop_target: LoopTarget<'a, 'py>,
     classes: &'static Classes,
     tree: Tree,
     objects: Objects<'py>,
     pending: Vec<Child<'py>>,
 }
 
-impl<'py> Reader<'py> {
+impl<'py> Reader<'_, 'py> {
     fn node(
         &mut self,
         object: Bound<'py, PyAny>,
@@ -82,8 +104,10 @@ impl<'py> Reader<'py> {
         place: Option<FieldOfKind>,
     ) -> PyResult<NodeId> {
         let class = self.class_of(&object, place)?;
+        let has_positions = class.layout.has_positions && self.reading == Reading::Whole;
         let [line, column, end_line, end_column] = self.classes.position_names.each_ref().map(|name| {
-            let value = class.layout.has_positions.then(|| object.getattr_opt(name).ok()?).flatten();
+            let value =
+                has_positions.then(|| optional_attribute(&object, name.bind(object.py())).ok()?).flatten();
             // Hand-built nodes may hold anything here, and positions only order the results.
             value.and_then(|value| value.extract().ok()).unwrap_or(0)
         });
@@ -93,8 +117,12 @@ impl<'py> Reader<'py> {
 
         let already_pending = self.pending.len();
         for (index, (field, name)) in class.layout.fields.iter().zip(&class.field_names).enumerate() {
-            let name = name.as_ref().filter(|_| self.reads_contexts || field.name != "ctx");
-            let value = name.map(|name| object.getattr_opt(name)).transpose()?.flatten();
+            let name = name.as_ref().filter(|_| self.reading != Reading::NamesOnly || field.name != "ctx");
+            let mut value =
+                name.map(|name| optional_attribute(&object, name.bind(object.py()))).transpose()?.flatten();
+            if matches!(class.layout.kind, Kind::For | Kind::AsyncFor) && field.name == "target" {
+                value = value.map(|target| (self.loop_target)(&object, target)).transpose()?;
+            }
             self.field(FieldOfKind(class.layout.kind, field), value, first + index, depth + 1)?;
         }
         self.pending[already_pending..].reverse();
@@ -111,7 +139,7 @@ impl<'py> Reader<'py> {
         place: Option<FieldOfKind>,
     ) -> PyResult<&'static NodeClass> {
         let (actual, mut known) = (object.get_type(), self.classes.nodes.iter().flatten());
-        let exact = known.clone().find(|class| class.class.is(&actual));
+        let exact = self.classes.of_exact(&actual);
         let found = exact.or_else(|| {
             known.find(|class| actual.is_subclass(class.class.bind(object.py())).unwrap_or(false))
         });
@@ -143,7 +171,7 @@ impl<'py> Reader<'py> {
         let field = place.1;
         match value {
             Some(list) if field.is_list() => {
-                let items: Vec<_> = match (list.cast::<PyList>(), list.cast::<PyTuple>()) {
+                let items: SmallVec<[_; 8]> = match (list.cast::<PyList>(), list.cast::<PyTuple>()) {
                     (Ok(list), _) => list.iter().collect(),
                     (_, Ok(tuple)) => tuple.iter().collect(),
                     _ => return Err(place.mismatch(&list)),
@@ -187,7 +215,10 @@ impl<'py> Reader<'py> {
             }
             FieldType::Tag(family) => {
                 let is_tag = |tag: &Py<PyAny>| value.get_type().is_subclass(&tag.bind(value.py()).get_type());
-                let found = self.classes.tags[family].iter().position(|tag| is_tag(tag).unwrap_or(false));
+                let tags = &self.classes.tags[family];
+                let exact =
+                    tags.iter().position(|tag| tag.bind(value.py()).get_type_ptr() == value.get_type_ptr());
+                let found = exact.or_else(|| tags.iter().position(|tag| is_tag(tag).unwrap_or(false)));
                 found.ok_or_else(|| place.mismatch(&value))? as Slot
             }
             FieldType::Text => {

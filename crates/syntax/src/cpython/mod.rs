@@ -6,9 +6,9 @@ mod from_ast;
 mod parse;
 mod to_ast;
 
-#[doc(hidden)]
-pub use from_ast::from_ast_without_contexts;
 pub use from_ast::{Objects, from_ast};
+#[doc(hidden)]
+pub use from_ast::{Reading, from_ast_with};
 pub use livescope_runtime::Exception;
 #[doc(hidden)]
 pub use parse::with_exact_positions;
