@@ -13,6 +13,7 @@ pub mod cpython;
 mod decode;
 mod decoded;
 mod details;
+mod jumps;
 mod locations;
 mod opcodes;
 mod peephole;

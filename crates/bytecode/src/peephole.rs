@@ -16,8 +16,8 @@ use crate::{Code, InstructionSet, Program};
 /// What a class body stores before its own statements, and may differ between two copies of one class.
 const CLASS_NOTES: [&str; 3] = ["__qualname__", "__firstlineno__", "__doc__"];
 
-/// The longest run of stores that is reordered.
-const MOST_SWAPPED: usize = 8;
+/// The longest run of stores or nulls that is reordered.
+const LONGEST_RUN: usize = 8;
 
 pub(crate) struct Rewriter<'a> {
     program: &'a Program,
@@ -48,15 +48,10 @@ impl<'a> Rewriter<'a> {
         let block = &mut all[first..];
         let is_note = new.op == Op::StoreName && first == 0 && !self.notes.is_empty() && self.is_note(block);
         match (new.op, &mut *block) {
-            // Before 3.13 the null of a call lies below the callee. It is put there as late as can be.
-            (Op::LoadAttr | Op::LoadMemberOrGlobal | Op::LoadMemberOrDeref, [.., null, load])
-                if null.op == Op::NullBelow =>
-            {
-                std::mem::swap(null, load);
+            (Op::LoadAttr | Op::LoadMemberOrGlobal | Op::LoadMemberOrDeref, block) => {
+                move_before_nulls(block, Op::NullBelow);
             }
-            (op, [.., null, load]) if null.op == Op::PushNull && self.minor_version < 13 && is_load(op) => {
-                (*null, *load) = (new, Instruction { op: Op::NullBelow, ..*null });
-            }
+            (op, block) if self.minor_version < 13 && is_load(op) => move_before_nulls(block, Op::PushNull),
             (Op::StoreFast | Op::Pop, _) => {
                 if let [.., before, _] = block
                     && (before.op, new.op, before.argument) == (Op::StoreFast, Op::StoreFast, new.argument)
@@ -99,6 +94,14 @@ impl<'a> Rewriter<'a> {
     }
 }
 
+/// Before 3.13 the null of a call lies below the callee. It is put there as late as can be, as a method call does.
+fn move_before_nulls(block: &mut [Instruction], null: Op) {
+    let count = block.iter().rev().skip(1).take(LONGEST_RUN).take_while(|it| it.op == null).count();
+    let (first, last) = (block.len() - 1 - count, block.len() - 1);
+    block.swap(first, last);
+    block[first + 1..].iter_mut().for_each(|null| null.op = Op::NullBelow);
+}
+
 fn is_load(op: Op) -> bool {
     matches!(
         op,
@@ -109,7 +112,7 @@ fn is_load(op: Op) -> bool {
 /// If the block ends with `SWAP n` and `n` stores or pops, exchanges two of those instead. Gives the swap's index.
 fn reorder_after_swap(block: &mut [Instruction]) -> Option<usize> {
     let is_taker = |instruction: &&Instruction| matches!(instruction.op, Op::StoreFast | Op::Pop);
-    let count = block.iter().rev().take(MOST_SWAPPED).take_while(is_taker).count();
+    let count = block.iter().rev().take(LONGEST_RUN).take_while(is_taker).count();
     let swap = block.len().checked_sub(count + 1)?;
     let depth = block[swap].argument as usize;
     if block[swap].op != Op::Swap || !(2..=count).contains(&depth) {

@@ -32,8 +32,15 @@ impl Run<'_, '_> {
                 self.replace(popped, pushed)?;
             }
             Op::Unless | Op::UnlessNone => self.replace(1, 0)?,
-            Op::ForIter => self.replace(1, 2)?,
-            Op::Send => self.replace(2, 2)?,
+            Op::ForIter => {
+                self.lose(self.stack[self.index_at(if set.minor_version < 15 { 1 } else { 2 })?])?;
+                self.replace(1, 2)?;
+            }
+            Op::Send => {
+                // Below the value that is sent lies the receiver, and from 3.15 a null between the two.
+                self.lose(self.stack[self.index_at(if set.minor_version < 15 { 2 } else { 3 })?])?;
+                self.replace(1, 1)?;
+            }
             Op::LoadLocals => self.replace(0, 1)?,
             Op::SetupAnnotations => self.variables.has_annotations = true,
 
