@@ -465,15 +465,17 @@ def test_an_alias_goes_by_what_it_stands_for(load):
                 return c.M
             return n, c.M, t["k"], g
     """)
-    assert names(livescope.snapshot(module.f).dependencies) == ["c.M", "cfg.N", "t['k']"]
+    assert names(livescope.snapshot(module.f).dependencies) == ["cfg.N", "c.M", "t['k']"]
     snapshot = livescope.snapshot(module.f, ignore=["cfg.M", "cfg.T['k']"])
     module.cfg.M = module.cfg.T["k"] = 2
     assert snapshot.is_current() and snapshot.changes() == []
     module.cfg.N = module.other.M = 2
-    assert not snapshot.is_current() and names(snapshot.changes()) == ["c.M", "cfg.N"]
+    assert not snapshot.is_current() and names(snapshot.changes()) == ["cfg.N", "c.M"]
 
 
-@pytest.mark.parametrize("body", ["g.__globals__['N']", "g.f_locals"])
+@pytest.mark.parametrize(
+    "body", ["import sys; sys._getframe().f_globals", "g.__globals__['N']", "g.f_locals"]
+)
 def test_names_reached_through_frames_are_opaque(load, body):
     assert names(livescope.snapshot(load(f"def f(g): {body}").f).opaque) == ["f"]
 
@@ -529,3 +531,20 @@ def test_a_module_whose_hook_is_a_librarys_is_opaque(load):
     load("import pkgutil\n__getattr__ = pkgutil.resolve_name", name="sample_hooked")
     f = load("import sample_hooked\ndef f(): return sample_hooked.colorsys").f
     assert names(livescope.snapshot(f).opaque) == ["sample_hooked"]
+
+
+def test_a_private_name_is_ignored_as_it_is_written(load):
+    module = load("class K:\n __n = 1\n def m(self, __k=1): return self.__n\nk = K()")
+    assert livescope.snapshot(module.k.m, ignore=["self.__n", "__k"]).dependencies == []
+
+
+def test_a_key_reads_no_source(run):
+    script = """
+        import sys, livescope, mine
+        livescope.snapshot(lambda: 1)
+        opened = []
+        sys.addaudithook(lambda event, args: event in ("open", "compile") and opened.append(args))
+        livescope.snapshot(mine.f).to_json()
+        print(opened)
+    """
+    assert run(script, {"mine.py": "N = 1\ndef g(): return N\ndef f(): return g()"}).stdout == "[]\n"

@@ -122,6 +122,16 @@ NOTICED = {
         "def f(): return 'a'",
         "f.__code__ = f.__code__.replace(co_consts=tuple('b' if c == 'a' else c for c in f.__code__.co_consts))",
     ),
+    "object patched in": (
+        "T = [1]\ndef f(): return str('a')\nf.__code__ = f.__code__.replace(co_consts=tuple(T if c == 'a' else c for c in f.__code__.co_consts))",
+        "T[0] = 2",
+    ),
+    "name that is only deleted": ("def f():\n global N\n del N", "N = 1"),
+    "item that is only deleted": ("T = {}\ndef f(): del T['k']", "T['k'] = 1"),
+    "attribute of a library module that is returned": (
+        "import string\ndef g(): return string\ndef f(): return g().digits",
+        "patch.setattr('string.digits', '1')",
+    ),
     "no source": ("N = 1\nexec('def f(): return N')", "N = 2"),
     "no source, other code": ("exec('def g(): return 1')\ndef f(): return g()", "exec('def g(): return 2')"),
     "no source, docstring used": (
@@ -564,7 +574,7 @@ def test_a_function_without_source_ignores_its_docstring_and_lines(load):
     text = "def f(x):\n    'One.'\n    return x in {'a', 'b', 'c'}\n"
     assert fingerprint(text) == fingerprint("\n\n" + text.replace("One", "Two"))
     assert fingerprint(text) != fingerprint(text.replace("'c'", "'d'"))
-    assert fingerprint(text) != livescope.fingerprint(load(text).f)
+    assert fingerprint(text) == livescope.fingerprint(load(text).f)
 
 
 @pytest.mark.parametrize(

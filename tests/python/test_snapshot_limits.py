@@ -256,3 +256,38 @@ def test_real_code_gives_one_fingerprint(name):
     assert sum(len(snapshot.dependencies) for snapshot in snapshots) > 20
     for target in targets:
         assert livescope.snapshot(target, **options).fingerprint == livescope.fingerprint(target, **options)
+
+
+# Each takes minutes, or all memory, if the cost is not linear.
+LONG_FUNCTIONS = {
+    "aliases that double": "MUL, SEED = [[1, 0], [0, 1]], 1\ndef f():\n a0 = SEED\n"
+    + "".join(f" a{n + 1} = MUL[a{n}][a{n}]\n" for n in range(60))
+    + " return a60\n",
+    "chain of aliases": "class SEED: pass\nSEED.next = SEED\ndef f():\n a0 = SEED\n"
+    + "".join(f" a{n + 1} = a{n}.next; g(a{n})\n" for n in range(5_000)),
+    "stores": "c = type('C', (), {f'm{n}': n for n in range(10_000)})()\ndef f():\n"
+    + "".join(f" c.a{n} = 1\n" for n in range(10_000)),
+    "imports": "import json\nfor n in range(3_000): setattr(json, f'a{n}', n)\ndef f():\n"
+    + "".join(f" from json import a{n} as m\n m.real\n" for n in range(3_000)),
+}
+
+
+@pytest.mark.parametrize("shape", LONG_FUNCTIONS)
+def test_a_long_function_has_a_manifest_in_proportion(tmp_path, shape):
+    text = LONG_FUNCTIONS[shape]
+    (size,) = run(tmp_path, text + "print(len(livescope.snapshot(f).to_json()))")
+    assert int(size) < 30 * len(text)
+
+
+@pytest.mark.skipif(not hasattr(os, "fork"), reason="needs POSIX signals")
+@pytest.mark.parametrize("value", ["[0] * 2_000_000", "set(range(500_000))", "[[] for _ in range(200_000)]"])
+def test_signals_are_handled_inside_one_container(tmp_path, value):
+    text = f"""
+        V, handled = {value}, []
+        signal.signal(signal.SIGALRM, lambda *_: handled.append(1))
+        signal.setitimer(signal.ITIMER_REAL, 0.001, 0.001)
+        livescope.fingerprint(lambda: V)
+        signal.setitimer(signal.ITIMER_REAL, 0)
+        print(len(handled))
+    """
+    assert int(run(tmp_path, text)[0]) > 5

@@ -1,10 +1,12 @@
 """Generated programs, mutated at random: a new result always means a new fingerprint and a stale guard."""
 
+import ast
 import os
 import random
 import subprocess
 import sys
 import threading
+import types
 from concurrent.futures import ThreadPoolExecutor
 
 import livescope
@@ -167,3 +169,92 @@ def test_harmless_edits_and_other_hash_seeds_change_nothing(tmp_path):
 
     first = fingerprints("1", str)
     assert len(set(first)) == 40 and first == fingerprints("2", harmlessly_edited)
+
+
+def executed(tree, file="<string>"):
+    module = types.ModuleType("executed")
+    exec(compile(tree, file, "exec"), vars(module))
+    return module
+
+
+def rewritten(rng, text):
+    """The tree with one change that keeps every position, as a rewriting decorator makes it."""
+    tree = ast.parse(text)
+    functions = [node for node in ast.walk(tree) if isinstance(node, ast.FunctionDef | ast.Lambda)]
+    inside = [node for function in functions for node in ast.walk(function)]
+    sums = [node for node in inside if isinstance(node, ast.BinOp)]
+    node = rng.choice(sums + [node for node in inside if isinstance(node, ast.Name) and node.id[0] == "G"])
+    if isinstance(node, ast.Name):
+        node.id = f"G{rng.randrange(COUNT)}"
+    elif isinstance(node.left, ast.Constant):
+        node.left.value += 1
+    elif isinstance(node.op, ast.Add):
+        node.op = ast.Sub()
+    else:
+        node.op = ast.Mult()
+    return tree
+
+
+def test_the_key_follows_the_code_and_not_the_source(load):
+    changed = 0
+    for seed in range(40):
+        rng = random.Random(seed)
+        text = program(rng)
+        module = load(text)
+        key, result = livescope.fingerprint(module.f), outcome(module.f)
+        assert livescope.fingerprint(executed(text).f) == key, seed
+        for _ in range(5):
+            f = executed(rewritten(rng, text), module.__file__).f
+            is_same = livescope.fingerprint(f) == key
+            assert not is_same or outcome(f) == result, seed
+            changed += outcome(f) != result
+    assert changed > 20
+
+
+SHARED_PRELUDE = """
+class Box:
+    def __init__(self): self.n = 1
+    def bump(self): self.n += 1
+def pair():
+    n = 1
+    def put(value):
+        nonlocal n
+        n = value
+    return put, lambda: n
+def poke(box): box.n = 7
+boxes, rows, tables, pairs = ([make() for _ in range(3)] for make in (Box, lambda: [1], lambda: {"k": 1}, pair))
+"""
+
+# A name, the objects that it may be bound to, and what code writes and reads through it.
+ROLES = [
+    (["a", "b", "NS.c"], "boxes[{}]", ["{}.n += 1", "{}.n = 5", "{}.bump()", "poke({})"], ["{}.n"]),
+    (
+        ["r", "s", "NS.t"],
+        "rows[{}]",
+        ["{}[0] = 3", "{}.append(4)", "x = {}; x += [6]"],
+        ["{}[-1]", "len({})"],
+    ),
+    (["d", "e"], "tables[{}]", ["{}['k'] = 2", "{}.update(k=8)"], ["{}['k']", "{}.get('k')"]),
+    (["p", "q"], "pairs[{}]", ["{}[0](9)"], ["{}[1]()"]),
+]
+
+
+def test_objects_shared_in_other_ways_give_other_keys_or_equal_results():
+    differing = 0
+    for seed in range(60):
+        rng = random.Random(seed)
+        roles = rng.sample(ROLES, 2)
+        writes = [rng.choice(writes).format(rng.choice(names)) for names, _, writes, _ in roles]
+        reads = [rng.choice(reads).format(rng.choice(names)) for names, _, _, reads in roles * 2]
+        code = f"def g(): {writes[0]}\ndef f():\n    g(); {writes[1]}\n    return {', '.join(reads)}\n"
+        results = {}
+        for _ in range(8):
+            bindings = [
+                f"{name} = {pool.format(rng.randrange(3))}" for names, pool, *_ in roles for name in names
+            ]
+            f = executed("\n".join([SHARED_PRELUDE, "NS = Box()", *bindings, code])).f
+            key = livescope.fingerprint(f)
+            result = f()
+            assert results.setdefault(key, result) == result, (code, bindings)
+        differing += len(set(results.values())) > 1
+    assert differing > 20

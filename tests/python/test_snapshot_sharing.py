@@ -15,6 +15,17 @@ def make():
 
 # The program, and the two ways in which its names are bound.
 PAIRS = {
+    "stored and read": ("def f():\n a.n += 1\n return b.n", "a = b = Box(1)", "a, b = Box(1), Box(1)"),
+    "a cell": (
+        CELLS + "def f(): return put(), get()",
+        "put, get = make()",
+        "put, get = make()[0], make()[1]",
+    ),
+    "a global": (
+        "import types\nN = 1\ndef put():\n global N\n N = 2\ndef f(): return put(), N",
+        "",
+        "put = types.FunctionType(put.__code__, dict(globals()))",
+    ),
     "only stored into": ("def f():\n a.n = 2\n return b.n", "a = b = Box(1)", "a, b = Box(1), Box(1)"),
     "stored by a helper": (
         "def g(): a['k'] = 2\ndef f(): return g(), b['k']",
@@ -120,6 +131,8 @@ def f():
 
 REBOUND_KEYS = {
     "attribute": "c = Box(0)\ndef g(): c.n = 1\ndef f(): return g(), T[c.n]",
+    "global": "K = 0\ndef g():\n global K\n K = 1\ndef f(): return g(), T[K]",
+    "cell": CELLS.replace("lambda: n", "lambda: (put(), T[n - 1])") + "f = make()[1]",
     "by a method": "c = Box(0)\ndef f(): return c.bump(), T[c.n]",
     "through an alias": "c = [Box(0)]\ndef g(): c[0] = Box(1)\ndef f():\n g()\n k = c[0].n\n return T[k]",
 }

@@ -74,10 +74,4 @@ pub(crate) enum Tag {
     Singleton = b'G',
     /// An object that cannot be pickled.
     Refused = b'?',
-    /// A syntax tree.
-    Tree = b'Y',
-    /// A tuple among constants.
-    Tuple = b'(',
-    /// A constant by its repr.
-    Printed = b'p',
 }

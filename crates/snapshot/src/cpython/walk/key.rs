@@ -27,7 +27,9 @@ pub(super) struct KeyWriter {
 }
 
 impl KeyWriter {
-    pub fn open(&mut self, node: NodeId) {
+    /// `count` is the number of nodes that there are so far.
+    pub fn open(&mut self, node: NodeId, count: usize) {
+        self.graph.node_mut(count as NodeId - 1);
         (self.open, self.is_reopened) = (Some(node), false);
     }
 

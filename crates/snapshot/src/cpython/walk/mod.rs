@@ -208,7 +208,7 @@ impl<'a, 'py> Walk<'a, 'py> {
             self.visit = visit;
             self.notes.parts.begin_task(visit.node);
             if visit.coverage == Coverage::KeyAndGuard {
-                self.key.open(visit.node);
+                self.key.open(visit.node, self.tasks.len());
             }
             self.run(&task)?;
             self.key.close();

@@ -116,6 +116,12 @@ impl<'py> Tasks<'py> {
         self.all.get(node as usize)?.as_ref()
     }
 
+    /// Makes room for the parts of a large container at once, since growing by steps would double the peak.
+    pub fn expect(&mut self, count: usize) {
+        // The parts may all be scalars, so a refusal is no error.
+        let _ = (self.all.try_reserve(count), self.waiting.try_reserve(count));
+    }
+
     pub fn is_done(&self) -> bool {
         self.waiting.is_empty()
     }

@@ -1,8 +1,11 @@
 //! A function as it runs: its code, defaults and annotations, and all that it reads.
 
+use std::borrow::Cow;
+
 use livescope_live_values::cpython::Analysis;
 use livescope_qual_names::QualName;
-use livescope_runtime::intern;
+use livescope_runtime::code::Code;
+use livescope_runtime::{ArgName, function};
 use pyo3::prelude::*;
 use pyo3::types::PyFunction;
 
@@ -10,7 +13,6 @@ use super::CodeContext;
 use crate::DependencyKind;
 use crate::cpython::classes::{stored_text, text};
 use crate::cpython::guard::View;
-use crate::cpython::walk::values::code;
 use crate::cpython::walk::values::function::Fields;
 use crate::cpython::walk::{Object, Task, Walk};
 use crate::tag::Tag;
@@ -23,36 +25,28 @@ impl<'py> Walk<'_, 'py> {
         first: Option<&Object<'py>>,
         is_describer: bool,
     ) -> PyResult<()> {
-        let py = self.py;
-        let (fields, analysis) = loop {
-            let (fields, analysis) = (self.fields(function)?, Analysis::of(function)?);
-            if function.getattr(intern!(py, "__code__"))?.is(&fields.code) {
-                break (fields, analysis);
-            }
-        };
-        if !is_describer {
+        let fields = self.fields(function)?;
+        let (analysis, code) = (Analysis::of_bytecode(&fields.code)?, Code::cast(fields.code.clone())?);
+        if !is_describer && self.guard.is_on {
             self.begin_definition(stored_text(function, "__qualname__").unwrap_or_default());
         }
-        if self.key.is_on() {
-            self.key.tag(Tag::Code);
-            self.key.digest(match analysis.tree() {
-                Some(tree) => code::tree_digest(&fields.code, tree, analysis.private_class())?,
-                None => code::bytecode_digest(&fields.code)?,
-            });
+        self.key.tag(Tag::Code);
+        self.put_code(&fields.code, &analysis)?;
+        if !analysis.details().is_understood {
+            self.opaque("bytecode that no compiler of this Python makes");
         }
-        let mut positional: Vec<String> = fields.code.getattr(intern!(py, "co_varnames"))?.extract()?;
-        positional.truncate(fields.code.getattr(intern!(py, "co_argcount"))?.extract()?);
-        let free: Vec<String> = fields.code.getattr(intern!(py, "co_freevars"))?.extract()?;
+        let positional = code.parameters().positional;
         let context = CodeContext {
-            globals: function.getattr(intern!(py, "__globals__"))?.cast_into()?,
-            builtins: function.getattr(intern!(py, "__builtins__"))?,
+            globals: function::globals(function).cast_into()?,
+            builtins: function::builtins(function),
             owner: function.clone().into_any(),
-            cells: free.into_iter().zip(0..).collect(),
-            first: first.map(|first| (positional.first().cloned(), first.clone())),
+            cells: code.free_variables().iter().filter_map(text).zip(0..).collect(),
+            first: first.map(|first| (positional.first().map(ArgName::to_string), first.clone())),
             is_describer,
         };
-        self.reads(&analysis, &context)?;
-        self.defaults(&fields, &positional)?;
+        let ignore = with_private_names(&self.options.ignore, &code);
+        self.reads(&analysis, &context, &ignore)?;
+        self.defaults(&fields, positional, &ignore)?;
         self.annotations(function, fields.annotations, &context)?;
         if let Some(inner) = livescope_inspect_compat::cpython::peel(function)? {
             self.field(function, "__wrapped__");
@@ -61,10 +55,16 @@ impl<'py> Walk<'_, 'py> {
         Ok(())
     }
 
-    fn defaults(&mut self, fields: &Fields<'py>, positional: &[String]) -> PyResult<()> {
+    fn defaults(
+        &mut self,
+        fields: &Fields<'py>,
+        positional: &[ArgName<'py>],
+        ignore: &[QualName],
+    ) -> PyResult<()> {
         let values =
             fields.defaults.as_ref().map(|defaults| self.view(defaults, View::Tuple)).unwrap_or_default();
-        let mut defaults: Vec<_> = positional.iter().rev().cloned().zip(values.into_iter().rev()).collect();
+        let mut defaults: Vec<_> =
+            positional.iter().rev().map(ArgName::to_string).zip(values.into_iter().rev()).collect();
         defaults.reverse();
         let entries = fields
             .keyword_defaults
@@ -72,10 +72,27 @@ impl<'py> Walk<'_, 'py> {
             .map(|defaults| self.view(defaults, View::Dict))
             .unwrap_or_default();
         defaults.extend(entries.chunks_exact(2).filter_map(|pair| Some((text(&pair[0])?, pair[1].clone()))));
-        defaults.retain(|(name, _)| !self.is_ignored(&QualName::symbol(name)));
+        defaults.retain(|(name, _)| !ignore.contains(&QualName::symbol(name)));
         for (name, value) in defaults {
             self.depend(name, DependencyKind::Default, Task::Value(value))?;
         }
         Ok(())
     }
+}
+
+/// The names, and each again as the compiler stores it in this code: `self.__x` is `self._K__x` in `class K`.
+fn with_private_names<'a>(names: &'a [QualName], code: &Code<'_>) -> Cow<'a, [QualName]> {
+    let mut all = Cow::Borrowed(names);
+    for written in names.iter().map(QualName::to_string).filter(|written| written.contains("__")) {
+        // The qualified name does not say which of its parts is the class.
+        for class in code.qualified_name().to_string_lossy().split('.') {
+            let mangle = |part: &str| match part.starts_with("__") && !part.ends_with("__") {
+                true => format!("_{}{part}", class.trim_start_matches('_')),
+                false => part.to_owned(),
+            };
+            let mangled = written.split('.').map(mangle).collect::<Vec<_>>().join(".");
+            all.to_mut().extend(mangled.parse());
+        }
+    }
+    all
 }

@@ -147,7 +147,7 @@ impl<'py> Walk<'_, 'py> {
             let is_module =
                 member.is_none() || matches!(&found, LookedUp::Value(it) if it.is_instance_of::<PyModule>());
             if import.variable.is_none() && library.is_some() && is_module {
-                self.opaque(format!("what code without source reads from {name}"));
+                self.opaque(format!("what this code reads from {name}"));
             }
             let reached = ReadValue {
                 is_library_call: release.is_some(),

@@ -30,10 +30,15 @@ struct ReadCounter<'a> {
 }
 
 impl<'py> Walk<'_, 'py> {
-    pub(crate) fn reads(&mut self, analysis: &Analysis, context: &CodeContext<'py>) -> PyResult<()> {
+    pub(crate) fn reads(
+        &mut self,
+        analysis: &Analysis,
+        context: &CodeContext<'py>,
+        ignore: &[QualName],
+    ) -> PyResult<()> {
         let reads = analysis.reads();
         let names = AliasedNames::of(reads);
-        let ignored = names.ignored(&self.options.ignore);
+        let ignored = names.ignored(ignore);
         let imports = self.imports(analysis, context, &ignored)?;
         let mut counter =
             ReadCounter { analysis, names, ignored, counted: AHashSet::new(), sees_frame: false };
@@ -47,6 +52,7 @@ impl<'py> Walk<'_, 'py> {
         self.count(&outcomes, &mut counter, context)?;
         self.class_body_fallbacks(&counter, context)?;
         self.stray_names_in(&outcomes, &counter);
+        self.stores_in(&outcomes, &counter, context)?;
         // A variable that may hold one of several libraries is tried with each.
         let counted = counter.counted.clone();
         for choice in 0..imports.possible.values().map(Vec::len).max().unwrap_or(0) {
@@ -99,9 +105,6 @@ impl<'py> Walk<'_, 'py> {
                 },
                 _ => true,
             };
-            if let (LookedUp::Value(value), Usage::StoredInto) = (found, read.usage) {
-                self.note_store(value, None);
-            }
             if counts && counted.insert((names.listed(id), names.first_equal(id))) {
                 self.depend_on_found(&names.qual_name(names.listed(id)), *kind, found, context)?;
             }
@@ -151,6 +154,34 @@ impl<'py> Walk<'_, 'py> {
                 _ => {}
             }
         }
+        for &name in &counter.analysis.details().attributes {
+            self.note_stray_name(&reads.symbols()[name]);
+        }
+    }
+
+    /// Notes the objects that the code stores into, and the outer variables that it rebinds.
+    fn stores_in(
+        &mut self,
+        outcomes: &Outcomes<ReadValue<'py>>,
+        counter: &ReadCounter<'_>,
+        context: &CodeContext<'py>,
+    ) -> PyResult<()> {
+        let analysis = counter.analysis;
+        for &id in &analysis.details().stored {
+            // The left side of `+=` counts whole, so it is known to be written if it is mutable.
+            if let Ok(ReadValue { found: LookedUp::Value(value), is_library_call: false, .. }) =
+                &outcomes[id].value
+                && analysis.reads()[id].usage == Usage::StoredInto
+            {
+                self.note_store(value, None);
+            }
+        }
+        for variable in &analysis.details().rebound {
+            let (holder, name) =
+                context.holder_of(analysis.identifier(self.py, variable.name), variable.is_free)?;
+            self.note_store(&holder, name);
+        }
+        Ok(())
     }
 
     /// What `super()`, `locals()` or `*args` gets at without naming it.

@@ -1,11 +1,11 @@
 //! Functions written in Python.
 
+use livescope_live_values::cpython::Analysis;
 use livescope_runtime::intern;
 use pyo3::exceptions::PyRuntimeError;
 use pyo3::prelude::*;
 use pyo3::types::{PyDict, PyFunction};
 
-use super::code;
 use crate::cpython::bookkeeping::Bookkeeping;
 use crate::cpython::classes::{stored_text, text};
 use crate::cpython::guard::{Address, FUNCTION_FIELDS, Probe};
@@ -65,7 +65,7 @@ impl<'py> Walk<'_, 'py> {
             function.getattr(intern!(py, "__globals__"))?.cast_into::<PyDict>()?.get_item("__name__")?;
         let name = format!("{}.{definition}", module.as_ref().and_then(text).unwrap_or_default());
         self.key.library_name(release, &name);
-        self.key.digest(code::bytecode_digest(&fields.code)?);
+        self.put_code(&fields.code, &*Analysis::of_bytecode(&fields.code)?)?;
         // Its cells hold a cache of the dispatch.
         if name == "functools.singledispatch.<locals>.wrapper" {
             let registry = self.field(function, "registry");
@@ -98,9 +98,16 @@ impl<'py> Walk<'_, 'py> {
 
     pub(crate) fn fields(&mut self, function: &Bound<'py, PyFunction>) -> PyResult<Fields<'py>> {
         let mut values = [const { None }; 5];
-        for (value, name) in values.iter_mut().zip(FUNCTION_FIELDS) {
-            *value = unless_raised(self.py, function.getattr(self.identifier(name).cast()?))?
-                .filter(|it| !it.is_none());
+        let py = self.py;
+        let names = [
+            intern!(py, "__code__"),
+            intern!(py, "__defaults__"),
+            intern!(py, "__kwdefaults__"),
+            intern!(py, "__annotations__"),
+            intern!(py, "__name__"),
+        ];
+        for (value, name) in values.iter_mut().zip(names) {
+            *value = unless_raised(py, function.getattr(name))?.filter(|it| !it.is_none());
         }
         self.guard.function(function, &values);
         let [code, defaults, keyword_defaults, annotations, name] = values;

@@ -15,7 +15,7 @@
 mod attribute_order;
 mod buffer;
 mod class;
-pub(super) mod code;
+mod code;
 mod compiled;
 pub(super) mod function;
 mod hashers;
@@ -30,6 +30,7 @@ pub(super) mod scalar;
 mod wrapper;
 
 use livescope_dispatch::cpython::{Cached, Dispatcher, Role};
+use livescope_live_values::cpython::Analysis;
 use pyo3::prelude::*;
 use pyo3::types::{PyCFunction, PyCapsule, PyCode, PyFunction, PyModule, PyType};
 
@@ -62,8 +63,7 @@ impl<'py> Walk<'_, 'py> {
         }
         if let Ok(code) = value.cast::<PyCode>() {
             self.key.tag(Tag::CodeObject);
-            self.key.digest(code::bytecode_digest(code)?);
-            return Ok(());
+            return self.put_code(code, &*Analysis::of_bytecode(code)?);
         }
         if let Ok(builtin) = value.cast::<PyCFunction>() {
             return self.builtin(builtin);
