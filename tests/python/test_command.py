@@ -498,7 +498,7 @@ def test_deps_leaves_out_generated_members(run, write):
     )
     for name in "Options.__init__", "Options.__dataclass_fields__", "Mode._member_names_":
         assert name in full and name not in plain
-    assert "not shown: " in plain and "not shown: " not in full
+    assert plain.startswith("shapes\n") and "not shown: " in plain and "not shown: " not in full
 
 
 BRANCHES = """

@@ -199,7 +199,7 @@ def test_a_dependency_has_the_line_of_its_first_read(load):
         "cfg.n": 7,
         "A": 9,
         "helper": 11,
-        "dumps": 5,
+        "dumps": 4,
         "B": 5,
     }
     assert {it.file for it in found.values()} == {module.__file__} and found["dumps"].value is json.dumps

@@ -11,6 +11,7 @@ pub mod annotate;
 pub mod cpython;
 mod marshal;
 mod pyc;
-mod stamp;
+#[doc(hidden)]
+pub mod stamp;
 #[doc(hidden)]
 pub mod terminal;

@@ -6,7 +6,7 @@ use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
 /// What tells one version of a file from the next.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) struct Stamp {
+pub struct Stamp {
     pub length: u64,
     pub inode: u64,
     pub modified: SystemTime,
@@ -51,7 +51,7 @@ impl Stamp {
 }
 
 /// A time no later than the interpreter's start. Only Linux's `/proc` tells it.
-pub(crate) fn interpreter_start() -> Option<SystemTime> {
+pub fn interpreter_start() -> Option<SystemTime> {
     /// The process was forked and has not called `exec`, so it has its parent's modules.
     const PF_FORKNOEXEC: u64 = 0x40;
     const USER_HZ: u64 = 100;

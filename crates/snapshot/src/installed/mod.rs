@@ -11,14 +11,13 @@
 
 mod distribution;
 mod release;
-pub(crate) mod stamp;
 
 use std::collections::BTreeMap;
 use std::fs;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use crate::installed::stamp::Stamp;
+use livescope_source::stamp::Stamp;
 
 use distribution::{Distribution, normalized};
 pub(crate) use release::Release;

@@ -4,8 +4,8 @@ use std::collections::BTreeMap;
 use std::fs;
 use std::path::{Path, PathBuf};
 
-use crate::installed::stamp::Stamp;
 use livescope_runtime::{Lock, module};
+use livescope_source::stamp::Stamp;
 use pyo3::prelude::*;
 
 use super::{path, upgrade};

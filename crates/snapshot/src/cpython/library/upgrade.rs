@@ -13,10 +13,10 @@ use std::fs;
 use std::path::{Path, PathBuf};
 use std::time::SystemTime;
 
-use crate::installed::stamp::{Stamp, interpreter_start};
 use ahash::{AHashMap, AHashSet};
 use livescope_runtime::code::Code;
 use livescope_runtime::{Lock, Once, class, function, module, object, without_warnings};
+use livescope_source::stamp::{Stamp, interpreter_start};
 use pyo3::prelude::*;
 use pyo3::types::{PyDict, PyFunction, PyType};
 

@@ -77,7 +77,9 @@ impl<'py> Walk<'_, 'py> {
 
     /// A target with no Python function behind it counts as it would if code read it whole.
     fn plain_value(&mut self, target: &Object<'py>) -> PyResult<()> {
-        self.notes.target = (qualname(&target.get_type()), report::show(target)?);
+        let module_name = target.cast::<PyModule>().ok().and_then(|module| stored_text(module, "__name__"));
+        self.notes.target =
+            (module_name.unwrap_or_else(|| qualname(&target.get_type())), report::show(target)?);
         self.key.tag(Tag::Target);
         self.link(Task::Value(target.clone()));
         self.arguments(None)

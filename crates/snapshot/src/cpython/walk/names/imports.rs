@@ -136,7 +136,7 @@ impl<'py> Walk<'_, 'py> {
                 }),
                 None => Some(found.clone()),
             };
-            self.notes.line = uses.map(|uses| reads[uses.read].position.line).filter(|&line| line > 0);
+            self.notes.line = analysis.details().import_positions.get(index).map(|position| position.line);
             let first_new = self.tasks.len() as NodeId;
             whole
                 .map(|whole| self.depend_on_found(&name, DependencyKind::Import, &whole, context))
