@@ -1,10 +1,14 @@
 """A small JIT: numeric Python to C, compiled again whenever something that the function uses has changed.
 
-    compile_function(fn)(1.0, 2.0)
+    @jit(static=["step"])
+    def fn(x, step=0.1): ...
+
+    fn(1.0, step=0.5)                  # compiled once for each `step`
+    compile_function(other)(1.0, 2.0)  # or ask for the native function itself
 
 Every value is a C double, so a domain error gives NaN or infinity where Python would raise. The function may
 use arithmetic, comparisons, `if`, `while`, the `math` module, and any number or helper that livescope can
-resolve: globals, closure variables, attributes, items and members of `self`.
+resolve: globals, closure variables, attributes, items, members of `self` and static arguments.
 """
 
 import ast
@@ -41,12 +45,14 @@ class Program:
         self.functions = {}
         self.definitions = []
 
-    def add(self, fn):
-        if fn not in self.functions:
+    def add(self, fn, constants=()):
+        """`constants` are the names and values of the parameters that are compiled in."""
+        key = fn, constants
+        if key not in self.functions:
             # Entered before its body is lowered, so that it may call itself.
-            function = self.functions[fn] = Function(self, fn, f"f{len(self.functions)}")
+            function = self.functions[key] = Function(self, fn, f"f{len(self.functions)}", dict(constants))
             self.definitions.append(function.definition())
-        return self.functions[fn]
+        return self.functions[key]
 
     def text(self):
         prototypes = [f"{function.prototype};" for function in self.functions.values()]
@@ -56,14 +62,15 @@ class Program:
 class Function:
     """Lowers one Python function. Its variables get the prefix `v_`, to stay clear of C's keywords."""
 
-    def __init__(self, program, fn, name):
+    def __init__(self, program, fn, name, constants):
         self.program, self.name = program, name
-        self.resolution = livescope.resolve(fn, unwrap=False)
+        self.resolution = livescope.resolve(fn, args=constants, unwrap=False)
         self.tree = self.resolution.tree
-        self.parameters = list(inspect.signature(fn, follow_wrapped=False).parameters)
+        signature = inspect.signature(fn, follow_wrapped=False)
+        self.parameters = [name for name in signature.parameters if name not in constants]
         self.prototype = f"double {name}({', '.join(f'double v_{p}' for p in self.parameters) or 'void'})"
         scope = anno.getanno(self.tree, anno.NodeAnno.BODY_SCOPE)
-        self.locals = {str(name) for name in scope.bound - scope.globals - scope.nonlocals}
+        self.locals = {str(name) for name in scope.bound - scope.globals - scope.nonlocals} - {*constants}
 
     def definition(self):
         body = [ast.Return(self.tree.body)] if isinstance(self.tree, ast.Lambda) else self.tree.body
@@ -80,9 +87,9 @@ class Function:
         match node:
             case ast.Return(value) if value:
                 return f"return {self.expression(value)};"
-            case ast.Assign([ast.Name(name)], value):
+            case ast.Assign([ast.Name(name)], value) if name in self.locals:
                 return f"v_{name} = {self.expression(value)};"
-            case ast.AugAssign(ast.Name(name) as target, op, value):
+            case ast.AugAssign(ast.Name(name) as target, op, value) if name in self.locals:
                 return f"v_{name} = {self.expression(ast.copy_location(ast.BinOp(target, op, value), node))};"
             case ast.If(test, body, orelse):
                 return f"if ({self.expression(test)}) {self.block(body)} else {self.block(orelse)}"
@@ -116,6 +123,8 @@ class Function:
         value = self.live_value(node)
         if value in INTRINSICS:
             return INTRINSICS[value]
+        if isinstance(value, livescope.Dispatcher):
+            value = value.__wrapped__
         if not (inspect.isfunction(value) or inspect.ismethod(value)):
             raise self.unsupported(node, "only plain functions and methods can be called")
         helper = self.program.add(value)
@@ -137,20 +146,32 @@ class Function:
         return f"({float(value).hex()})"
 
     def unsupported(self, node, why):
-        file = self.resolution.function.__code__.co_filename
-        return Unsupported(f"{file}:{node.lineno}: {ast.unparse(node).splitlines()[0]}: {why}")
+        return Unsupported(self.resolution.annotate({node: why}))
 
 
-@livescope.cached
-def compile_function(fn):
-    """A native version of `fn`. Ask for it at each call: a hit only checks the bindings that `fn` uses."""
+def build(fn, constants=()):
     program = Program()
-    entry = program.add(fn)
+    entry = program.add(fn, constants)
     with tempfile.NamedTemporaryFile(suffix=".so") as library:
         command = ["cc", "-O2", "-shared", "-fPIC", "-x", "c", "-", "-o", library.name, "-lm"]
         subprocess.run(command, input=program.text().encode(), check=True)
         signature = ctypes.CFUNCTYPE(ctypes.c_double, *[ctypes.c_double] * len(entry.parameters))
         return signature((entry.name, ctypes.CDLL(library.name)))
+
+
+@livescope.cached
+def compile_function(fn):
+    """A native version of `fn`. Ask for it at each call: a hit only checks that what `fn` uses is unchanged."""
+    return build(fn)
+
+
+def jit(static=()):
+    """A decorator. The function takes keywords and defaults as before, and is compiled when it has to be."""
+
+    def compile(fn, specs):
+        return build(fn, tuple((name, specs[name]) for name in static))
+
+    return lambda fn: livescope.Dispatcher(fn, compile, static=static)
 
 
 if __name__ == "__main__":
@@ -159,14 +180,16 @@ if __name__ == "__main__":
     def acceleration(speed):
         return 9.81 - DRAG * speed**2
 
-    def speed_after(seconds):
+    @jit(static=["step"])
+    def speed_after(seconds, step=1e-3):
         speed = 0.0
         elapsed = 0.0
         while elapsed < seconds:
-            speed += acceleration(speed) * 1e-3
-            elapsed += 1e-3
+            speed += acceleration(speed) * step
+            elapsed += step
         return speed
 
     for DRAG in 0.25, 0.25, 1.0:
-        speed = compile_function(speed_after)(10.0)
-        print(f"drag {DRAG}: {speed:.3f} m/s, compiled {compile_function.cache_info().misses} time(s)")
+        speed = speed_after(10.0)
+        print(f"last miss: {speed_after.last_miss}")
+        print(f"drag {DRAG}: {speed:.3f} m/s, compiled {speed_after.cache_info().misses} time(s)")

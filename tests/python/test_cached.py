@@ -286,6 +286,7 @@ def test_every_function_among_the_arguments_is_guarded(load):
 
 def test_entries_share_a_guard_and_go_with_it():
     item = object()
+    alone = sys.getrefcount(item)
     (transform, _), table = counting(), [item]
     fn = make(table)
     transform(fn, 0)
@@ -295,7 +296,7 @@ def test_entries_share_a_guard_and_go_with_it():
     assert sys.getrefcount(item) == references
     table.clear()
     transform(fn, 0)
-    assert sys.getrefcount(item) == 2 and transform.cache_info().currsize == 1
+    assert sys.getrefcount(item) == alone and transform.cache_info().currsize == 1
 
 
 def test_receivers_are_told_apart_by_identity():

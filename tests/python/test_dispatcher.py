@@ -156,10 +156,10 @@ def test_it_compiles_again_when_stale_and_says_why(load):
     assert launch() == 2
     module.BIAS = 2
     assert launch() == 3 and kernel.last_miss.startswith("BIAS: 1 -> 2 (read by act")
-    module.GAIN = 1000
+    module.GAIN = 9000
     kernel(1)
-    assert kernel.last_miss.startswith("GAIN: 1 -> 1000") and kernel.cache_info().currsize == 1
-    module.GAIN = int("1000")
+    assert kernel.last_miss.startswith("GAIN: 1 -> 9000") and kernel.cache_info().currsize == 1
+    module.GAIN = int("9000")
     kernel(1)
     assert "equal value" in kernel.last_miss
     kernel.cache_clear()
@@ -251,7 +251,7 @@ def test_a_method_keeps_neither_its_instance_nor_its_class():
 
 
 def test_compiled_code_dies_with_the_dispatcher():
-    kernel = Dispatcher(lambda: 0, lambda fn, specs: (lambda code: lambda: code)(set()))
+    kernel = Dispatcher(lambda: 0, lambda fn, specs: functools.partial(next, itertools.repeat(set())))
     code = weakref.ref(kernel())
     del kernel
     assert code() is None

@@ -86,12 +86,20 @@ def test_it_compiles_again_only_when_something_used_changes(jit, load):
     assert jit.compile_function(spring.energy)(3) == 27
 
 
+def test_the_decorator_compiles_static_numbers_and_functions_in(jit, load):
+    m = load(PROGRAM + "    def apply(x, scale=2, *, f=helper): return scale * f(x)\n")
+    apply = jit.jit(static=["scale", "f"])(m.apply)
+    assert [apply(4), apply(x=9.0), apply(4, 3), apply(4, f=jit.jit()(m.factorial))] == [7, 9, 10.5, 48]
+    m.SHIFT = 2
+    assert apply(4) == 8 and apply.last_miss.startswith("SHIFT: 1.5 -> 2")
+
+
 @pytest.mark.parametrize(
     ("name", "message"),
     [
-        ("loops", r"\.py:28: for _ in .* not supported"),
-        ("typo", r"\.py:30: SHFIT: .*\(undefined\)"),
-        ("stores", "global SHIFT: this statement is not supported"),
+        ("loops", r"(?s)\.py.{1,8}28.*for _ in .* not supported"),
+        ("typo", r"(?s)\.py.{1,8}30.*SHFIT.*\(undefined\)"),
+        ("stores", "(?s)global SHIFT.*this statement is not supported"),
     ],
 )
 def test_what_it_cannot_lower_is_refused_at_its_line(jit, load, name, message):

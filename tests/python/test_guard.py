@@ -252,5 +252,5 @@ def test_everything_holds_with_no_slot_free():
     script = textwrap.dedent(TAKE_WATCHER_SLOTS) + "assert all(take_slots())\nimport pytest\n"
     options = ["-qx", "-p", "no:cacheprovider", "-k", "not _slot and not hash_seeds"]
     command = [sys.executable, "-c", script + "sys.exit(pytest.main(sys.argv[1:]))", *options, *files]
-    done = subprocess.run(command, capture_output=True, text=True)
+    done = subprocess.run(command, check=False, capture_output=True, text=True)
     assert done.returncode == 0, done.stdout + done.stderr

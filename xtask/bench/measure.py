@@ -93,6 +93,76 @@ def hit(side):
     return repeated("transform(kernel)", transform=decorator(lambda fn: "code"))
 
 
+def launch(side):
+    """A call with two arrays and an int, whose compiled code does nothing."""
+    numpy = import_module("numpy")
+    if side == "ours":
+        describe = {numpy.ndarray: ("dtype", "ndim")}
+        call = import_module("livescope").Dispatcher(
+            workloads.launch, lambda fn, specs: lambda x, y, n: None, describe=describe
+        )
+    else:
+        call = import_module("numba").njit(lambda x, y, n: None)
+    call(array := numpy.ones(8), array, 3)
+    return repeated("call(array, array, 3)", call=call, array=array)
+
+
+def triton_launch(side):
+    """Both sides key on each tensor's dtype and alignment, the int's divisibility, and a static keyword."""
+    jit = import_module("triton.runtime.jit")
+    kernel, tensor = workloads.module_from(workloads.TRITON_KERNEL).kernel, workloads.Tensor()
+    tensor.dtype = import_module("triton.language").float32
+    if side == "ours":
+        livescope = import_module("livescope")
+        livescope.register(type(kernel), lambda jit: (jit.fn, (jit.debug, jit.noinline)))
+        describe = {workloads.Tensor: lambda t: (t.dtype, t.data_ptr() % 16 == 0), int: lambda n: n % 16 == 0}
+        call = livescope.Dispatcher(
+            kernel.fn, lambda fn, specs: lambda x, y, n: None, static=["BLOCK"], describe=describe
+        )
+        return repeated("call(tensor, tensor, 3, BLOCK=64)", call=call, tensor=tensor)
+    target = import_module("triton.backends.compiler").GPUTarget("cuda", 80, 32)
+    backend = import_module("triton.compiler").make_backend(target)
+    bind = jit.create_function_from_signature(kernel.signature, kernel.params, backend)
+    statement = (
+        "_, specs, options = bind(tensor, tensor, 3, BLOCK=64); kernels.get(key(keys, specs, options))"
+    )
+    return repeated(statement, bind=bind, tensor=tensor, key=jit.compute_cache_key, keys={}, kernels={})
+
+
+def checking(check, number=200):
+    assert check() and check()
+    return min(timeit.repeat(check, number=number)) / number
+
+
+def guard(what, size):
+    function = workloads.graph_of(size) if what == "graph" else workloads.reader_of(what, size)
+    is_constant = what == "table" or what == "graph" and sys.version_info >= (3, 12)
+    return checking(import_module("livescope").snapshot(function).is_current, 20_000 if is_constant else 50)
+
+
+def model_guard(side):
+    torch, model = import_module("torch"), workloads.module_from(workloads.MODEL).Model(layers=12)
+    if side == "ours":
+        by_shape = {torch.Tensor: lambda tensor: (tuple(tensor.shape), str(tensor.dtype))}
+        return checking(import_module("livescope").snapshot(model.forward, hashers=by_shape).is_current)
+    torch.compile(model, backend="eager", fullgraph=True)(x := torch.ones(1, 4, 16))
+    [entry] = torch._dynamo.eval_frame._debug_get_cache_entry_list(model.forward.__code__)
+    return checking(functools.partial(entry.guard_manager.root.check, {"self": model, "x": x}))
+
+
+def store(what, condition):
+    """One store to a name that a guard does not read, beside one that it does; or making one closure."""
+    module = workloads.module_from(workloads.STORES)
+    is_current = (
+        (lambda: True) if condition == "alone" else import_module("livescope").snapshot(module.f).is_current
+    )
+    assert is_current() and is_current()
+    work, count = getattr(module, f"store_{what}"), 1000
+    if condition == "in use":
+        return checking(lambda: is_current() and not work(count)) / count
+    return checking(lambda: not work(count)) / count
+
+
 def key_of_graph(side):
     graphs = [workloads.graph_of(4) for _ in range(201)]
     if side == "ours":

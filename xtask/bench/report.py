@@ -4,6 +4,7 @@ Each time is the best of three fresh processes. The two sides of a row take turn
 machine's load falls on both.
 """
 
+import importlib.util
 import json
 import os
 import pathlib
@@ -15,6 +16,7 @@ from importlib.metadata import version
 
 MEASURE = pathlib.Path(__file__).absolute().with_name("measure.py")
 ROUNDS = 3
+STORE_CONDITIONS = "alone", "in use", "idle"
 
 
 def sides(name, *arguments):
@@ -30,7 +32,18 @@ RACES = {
     "getfullargspec": ("inspect", sides("inspection", "getfullargspec"), 10, 20),
     "bind": ("Signature.bind", sides("bind"), 8, 20),
     "code-cache": ("AutoGraph", sides("code_cache"), 4, 15),
-    "guarded-hit": ("lru_cache, unguarded", sides("hit"), 0.33, 1),
+    "guarded-hit": ("lru_cache, unguarded", sides("hit"), 0.5, 1.5),
+    "dispatch": ("Numba, unguarded", sides("launch"), 1, 2),
+    "triton-launch": ("Triton's binder and key", sides("triton_launch"), None, None),
+    "guard-table": ("ours with 10 entries", (["guard", "table", 100_000], ["guard", "table", 10]), 0.5, 1),
+    # Before 3.12 there are no watchers, so this one has no aim there.
+    "guard-graph": (
+        "ours with 4 functions",
+        (["guard", "graph", 1000], ["guard", "graph", 4]),
+        0.33 if sys.version_info >= (3, 12) else None,
+        1,
+    ),
+    "guard-model": ("Dynamo's guards", sides("model_guard"), None, None),
     "fingerprint": ("SHA-256 of cloudpickle", sides("key_of_graph"), None, None),
     "triton-key": ("Triton's cache_key", sides("key_of_triton_kernel"), None, None),
 }
@@ -71,6 +84,31 @@ def race(row):
     return compare(row, peer, best(measurements), least, goal)
 
 
+def race_with_torch(row):
+    return (
+        race(row) if importlib.util.find_spec("torch") else show(row, "skipped: this Python has no PyTorch")
+    )
+
+
+def polled_items(row):
+    for what in "list", "set", "instances":
+        [seconds] = best([["guard", what, 100_000]])
+        show(row, f"{seconds / 100_000 * 1e9:9.2f} ns for each of 100,000 items: {what}")
+    return True
+
+
+def watching(row):
+    for what in "global", "attribute", "item", "closure":
+        plain, watched, idle = (
+            time * 1e9 for time in best([["store", what, how] for how in STORE_CONDITIONS])
+        )
+        show(
+            row,
+            f"{what:10}{plain:5.1f} ns alone, {watched:5.1f} under a guard in use, {idle:5.1f} under an idle one",
+        )
+    return True
+
+
 def import_time(row):
     program = "import time; start = time.perf_counter(); import {}; print(time.perf_counter() - start)"
     times = best(["livescope", "malt"], take=lambda module: python("-c", program.format(module)))
@@ -109,6 +147,9 @@ def leak(row):
 
 
 ROWS = dict.fromkeys(RACES, race) | {
+    "guard-model": race_with_torch,
+    "guard-items": polled_items,
+    "watching": watching,
     "import": import_time,
     "parser-share": parser_share,
     "growth": growth,

@@ -26,6 +26,18 @@ def kernel(x, y, scale=1, *, bias=2):
     return math.sqrt(C0 * x + C1 * y + C2 + C3) * scale + bias * (C4 + C5 - C6 * C7)
 
 
+def launch(x, y, n):
+    """Reads the same ten bindings."""
+    return math.sqrt(C0 + C1 + C2 + C3 + C4 + C5 + C6 + C7)
+
+
+class Tensor:
+    """What Triton's binder asks of a tensor, but for its `dtype`."""
+
+    def data_ptr(self):
+        return 256
+
+
 def library_functions():
     """Every other undecorated `def` of the modules above, in a fixed order."""
     with warnings.catch_warnings(action="ignore"):
@@ -78,6 +90,62 @@ def graph_of(size):
     callees = [[f"f{m}" for m in (n + 1, n + 2) if m < size] for n in range(size)]
     return module_from(PRELUDE + "".join(function_text(f"f{n}", 5, callees[n]) for n in range(size))).f0
 
+
+def reader_of(what, size):
+    """A function that reads all of one container."""
+    container = {
+        "table": f"dict.fromkeys(range({size}), 1)",
+        "list": f"list(range({size}))",
+        "set": f"set(range({size}))",
+        "instances": f"[Point(n) for n in range({size})]",
+    }[what]
+    point = "class Point:\n    def __init__(self, n): self.x, self.y, self.z = n, n, n\n"
+    return module_from(f"{point}T = {container}\ndef f(): return len(T)\n").f
+
+
+STORES = """
+import types
+READ, space, table = 1, types.SimpleNamespace(read=1), {"read": 1}
+HELPERS = [lambda: 0 for _ in range(20)]
+def f(): return READ, space.read, table["read"], HELPERS
+
+def store_global(count):
+    global other
+    for other in range(count): pass
+def store_attribute(count):
+    for space.other in range(count): pass
+def store_item(count):
+    for table["other"] in range(count): pass
+def store_closure(count):
+    for _ in range(count): lambda: 0
+"""
+
+MODEL = """
+import torch
+from torch import nn
+
+class Block(nn.Module):
+    def __init__(self, width):
+        super().__init__()
+        self.norms = nn.ModuleList([nn.LayerNorm(width), nn.LayerNorm(width)])
+        self.qkv, self.out = nn.Linear(width, 3 * width), nn.Linear(width, width)
+        self.mlp = nn.Sequential(nn.Linear(width, 4 * width), nn.GELU(), nn.Linear(4 * width, width))
+
+    def forward(self, x):
+        q, k, v = self.qkv(self.norms[0](x)).chunk(3, dim=-1)
+        x = x + self.out(torch.softmax(q @ k.transpose(-1, -2), dim=-1) @ v)
+        return x + self.mlp(self.norms[1](x))
+
+class Model(nn.Module):
+    def __init__(self, layers):
+        super().__init__()
+        self.blocks = nn.ModuleList(Block(16) for _ in range(layers))
+
+    def forward(self, x):
+        for block in self.blocks:
+            x = block(x)
+        return x
+"""
 
 TRITON_KERNEL = """
 import triton
