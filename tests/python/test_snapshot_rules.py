@@ -203,7 +203,7 @@ PATCHES = [
     "contextlib.contextmanager(mine)",
     "unittest.mock.Mock(side_effect=mine)",
 ]
-USES = ["WRAPPER.fill('a')", "textwrap.TextWrapper().fill('a')", "textwrap.dedent, given.fill('a')"]
+USES = ["WRAPPER.fill('a')", "textwrap.TextWrapper().fill('a')", "textwrap.dedent(given).fill('a')"]
 
 
 @pytest.mark.parametrize("patch", PATCHES)

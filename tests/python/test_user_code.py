@@ -58,7 +58,9 @@ def test_a_c_getter_that_forwards_to_c_resolves(tmp_path):
 
 def test_an_array_runs_no_hook_of_its_subclass():
     np = pytest.importorskip("numpy")
-    array = np.zeros((2, 3)).view(type("Sub", (np.ndarray,), {"__array_finalize__": lambda self, _: note(0) and None}))
+    array = np.zeros((2, 3)).view(
+        type("Sub", (np.ndarray,), {"__array_finalize__": lambda self, _: note(0) and None})
+    )
     ran.clear()
     assert read(array, "shape", "none").value == (2, 3)
     assert read(array, "T", "none").reason == "runs_code"

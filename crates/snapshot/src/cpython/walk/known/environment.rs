@@ -6,6 +6,7 @@ use livescope_runtime::{class, intern, module};
 use pyo3::prelude::*;
 use pyo3::types::{PyDict, PyString, PyType};
 
+use crate::cpython::classes::stored_text;
 use crate::cpython::walk::Object;
 
 /// Whether shells and notebooks set the variable for themselves, so that it differs from run to run.
@@ -24,6 +25,14 @@ pub(crate) fn reads_any_variable(module: &str, name: &str) -> bool {
             | ("environ.environ" | "environs", "Env")
             | ("pydantic.env_settings" | "pydantic.v1.env_settings", "BaseSettings")
     ) || module.starts_with("pydantic_settings.sources") && name.ends_with("EnvSettingsSource")
+}
+
+/// The same for a function of a module that is always loaded.
+pub(crate) fn is_standard_variable_reader(value: &Object<'_>) -> bool {
+    let module = stored_text(value, "__module__").filter(|it| matches!(&**it, "os" | "posixpath" | "ntpath"));
+    module
+        .zip(stored_text(value, "__name__"))
+        .is_some_and(|(module, name)| reads_any_variable(&module, &name))
 }
 
 /// What a settings class reads when an instance is made.
@@ -50,9 +59,8 @@ impl SettingsSources {
 
 /// Whether it is derived from the `BaseSettings` of pydantic-settings.
 pub(crate) fn is_settings_class(class: &Bound<'_, PyType>) -> bool {
-    let base =
-        module::loaded_class(intern!(class.py(), "pydantic_settings"), intern!(class.py(), "BaseSettings"));
-    base.is_some_and(|base| class::mro(class).iter().skip(1).any(|other| other.is(&base)))
+    settings_base(class.py())
+        .is_some_and(|base| class::mro(class).iter().skip(1).any(|other| other.is(&base)))
 }
 
 /// The sources of such a class. It is an error if the installed version keeps them elsewhere.
@@ -94,4 +102,23 @@ fn aliases(alias: &Object<'_>) -> PyResult<Vec<String>> {
         false => choice.getattr("path")?.get_item(0)?.extract(),
     };
     choices.into_iter().map(first_name).collect()
+}
+
+/// Whether it is `BaseSettings` itself, from which code may make a class that no walk can see.
+pub(crate) fn is_settings_base(value: &Object<'_>) -> bool {
+    value.is_instance_of::<PyType>() && settings_base(value.py()).is_some_and(|base| base.is(value))
+}
+
+fn settings_base(py: Python<'_>) -> Option<Bound<'_, PyType>> {
+    module::loaded_class(intern!(py, "pydantic_settings"), intern!(py, "BaseSettings"))
+}
+
+/// Whether this keyword argument makes a settings class read other variables than its own.
+pub(crate) fn renames_variables(keyword: &str) -> bool {
+    matches!(keyword, "_env_prefix" | "_env_prefix_target" | "_env_nested_delimiter")
+}
+
+/// Whether this keyword argument gives a settings class a further source.
+pub(crate) fn names_settings_source(keyword: &str) -> bool {
+    matches!(keyword, "_env_file" | "_secrets_dir" | "_cli_parse_args")
 }

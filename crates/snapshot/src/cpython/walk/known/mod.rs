@@ -1,5 +1,6 @@
 //! What the walk knows about particular libraries. It goes by names, and imports none of them.
 
+mod calls;
 mod environment;
 mod extensions;
 mod outputs;
@@ -11,6 +12,7 @@ use pyo3::types::{PyCFunction, PyFunction, PySuper};
 use super::Object;
 use super::values::layout::Contents;
 use crate::cpython::classes::stored_text;
+pub(super) use calls::*;
 pub(super) use environment::*;
 pub(super) use extensions::*;
 pub(super) use outputs::*;

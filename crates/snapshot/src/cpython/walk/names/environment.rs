@@ -112,12 +112,7 @@ impl<'py> Environment for WalkEnvironment<'_, '_, 'py> {
     fn attribute(&mut self, read: &Read, base: &Self::Value, name: Symbol) -> PyResult<Answer<'py>> {
         let name = self.analysis.identifier(self.walk.py, name);
         let is_describer = self.context.is_describer;
-        self.step(read, base, Some(name), |walk, object| match walk.attribute(object, name)? {
-            LookedUp::NeedsWhole if is_describer && walk.watch_accessor(object, name) => {
-                Ok(LookedUp::Note("watched".into()))
-            }
-            found => Ok(found),
-        })
+        self.step(read, base, Some(name), |walk, object| walk.attribute_for_code(object, name, is_describer))
     }
 
     fn item(&mut self, read: &Read, base: &Self::Value, key: &Self::Value) -> PyResult<Answer<'py>> {

@@ -9,11 +9,12 @@ use super::CodeContext;
 use crate::DependencyKind;
 use crate::cpython::bookkeeping::Bookkeeping;
 use crate::cpython::classes::{
-    is_descriptor, is_immutable, is_native_getter, is_slot, is_written_in_python, module_name, qualname,
+    is_descriptor, is_immutable, is_native_getter, is_slot, is_written_in_python, qualname,
     stored, stored_text, text,
 };
 use crate::cpython::guard::{Probe, Recorder, instance_dict};
 use crate::cpython::unless_raised;
+use crate::cpython::walk::values::layout::Contents;
 use crate::cpython::walk::values::scalar;
 use crate::cpython::walk::{Object, Walk, known};
 
@@ -30,7 +31,7 @@ pub(crate) enum LookedUp<'py> {
 }
 
 impl<'py> LookedUp<'py> {
-    fn of(value: Option<Object<'py>>) -> Self {
+    pub fn of(value: Option<Object<'py>>) -> Self {
         value.map_or_else(|| Self::Note("absent".into()), Self::Value)
     }
 }
@@ -95,6 +96,21 @@ impl<'py> Walk<'_, 'py> {
         let builtin = context.builtins.cast().ok().and_then(|builtins| self.guard.global(builtins, name));
         let kind = if builtin.is_some() { DependencyKind::Builtin } else { DependencyKind::Global };
         Ok((LookedUp::of(builtin), kind))
+    }
+
+    /// As `attribute`. For a describer, the guard follows a property or method instead of watching all of `base`.
+    pub(super) fn attribute_for_code(
+        &mut self,
+        base: &Object<'py>,
+        name: &Bound<'py, PyString>,
+        is_describer: bool,
+    ) -> PyResult<LookedUp<'py>> {
+        Ok(match self.attribute(base, name)? {
+            LookedUp::NeedsWhole if is_describer && self.watch_accessor(base, name) => {
+                LookedUp::Note("watched".into())
+            }
+            found => found,
+        })
     }
 
     pub(crate) fn attribute(
@@ -207,9 +223,7 @@ impl<'py> Walk<'_, 'py> {
         {
             return Ok(LookedUp::of(self.guard.one(base, Probe::Index(index))));
         }
-        let class = base.get_type();
-        if qualname(&class) == "_Environ"
-            && module_name(&class) == "os"
+        if self.layout(&base.get_type()).contents == Contents::Environment
             && scalar::is_scalar(key)
             && let Some(data) = self.field(base, "_data")
             && let Some(key) = unless_raised(self.py, base.call_method1("encodekey", (key,)))?
@@ -226,6 +240,9 @@ impl<'py> Walk<'_, 'py> {
             return true;
         }
         let layout = self.layout(&object.get_type());
+        if layout.contents == Contents::Environment {
+            return true;
+        }
         let is_plain = layout.stores_plainly.get().unwrap_or_else(|| self.has_no_store_hooks(&layout.class));
         layout.stores_plainly.set(Some(is_plain));
         is_plain
@@ -249,7 +266,7 @@ impl<'py> Walk<'_, 'py> {
 }
 
 /// Whether looking it up runs no user code.
-fn is_plain_key(key: &Object<'_>) -> bool {
+pub(super) fn is_plain_key(key: &Object<'_>) -> bool {
     scalar::is_scalar(key)
         || key.cast_exact::<PyTuple>().is_ok_and(|parts| parts.as_slice().iter().all(scalar::is_scalar))
 }

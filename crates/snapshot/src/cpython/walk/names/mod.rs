@@ -10,15 +10,17 @@
 //! resolver gives each read a value, and [`lookup`] takes each step without running any code. A read is a
 //! dependency unless it is only the base of steps that could be taken. So `c.n` and `TABLE["k"]` count,
 //! and `cfg` and `TABLE` do not. `ROWS` counts whole since the key is unknown, and `obj` since a method
-//! may read any of it.
+//! may read any of it. [`calls`] and [`in_text`] add the steps that are not written as such.
 
 mod aliases;
 mod annotations;
+mod calls;
 mod code;
 mod environment;
 mod imports;
+mod in_text;
 mod lazy;
-mod lookup;
+pub(super) mod lookup;
 mod reads;
 
 use ahash::AHashMap;

@@ -19,10 +19,10 @@ use crate::cpython::walk::left_out::OF_A_CLASS;
 use crate::cpython::walk::{Object, Task, Walk, known};
 
 /// One function's reads, and which of them have been made dependencies.
-struct ReadCounter<'a> {
-    analysis: &'a Analysis,
-    names: AliasedNames<'a>,
-    ignored: Ignored,
+pub(super) struct ReadCounter<'a> {
+    pub analysis: &'a Analysis,
+    pub names: AliasedNames<'a>,
+    pub ignored: Ignored,
     /// The listed name, and the first equal read.
     counted: AHashSet<(NameId, ReadId)>,
     /// Whether the code can get at its locals without naming them.
@@ -49,6 +49,7 @@ impl<'py> Walk<'_, 'py> {
             )
         };
         let outcomes = resolve_with(self, &counter.ignored, None)?;
+        counter.sees_frame = self.names_in_text(&outcomes, &counter, context)?;
         self.count(&outcomes, &mut counter, context)?;
         self.class_body_fallbacks(&counter, context)?;
         self.stray_names_in(&outcomes, &counter);
@@ -70,13 +71,15 @@ impl<'py> Walk<'_, 'py> {
         counter: &mut ReadCounter<'_>,
         context: &CodeContext<'py>,
     ) -> PyResult<()> {
+        let answered = self.look_ups(outcomes, counter, context)?;
         let ReadCounter { analysis, names, ignored, counted, sees_frame } = counter;
+        let is_left_out = |id, read| ignored.has(read) || answered.contains(&id);
         let reads = analysis.reads();
         let reached = |id: ReadId| outcomes[id].value.as_ref().ok();
 
         // Where a longer name has no value of its own, it is worked out from the whole of its base.
         let mut is_whole = Table::filled(false, reads.iter().len());
-        for (_, read) in reads.iter().filter(|&(id, read)| reached(id).is_none() && !ignored.has(read)) {
+        for (_, read) in reads.iter().filter(|&(id, read)| reached(id).is_none() && !is_left_out(id, read)) {
             read.step.base().into_iter().for_each(|base| is_whole[base] = true);
         }
         *sees_frame |= reads
@@ -85,7 +88,7 @@ impl<'py> Walk<'_, 'py> {
             .any(|it| matches!(&it.found, LookedUp::Value(value) if known::looks_at_frame(value)));
 
         let first_lines = if self.guard.is_on { names.first_lines() } else { Default::default() };
-        for (id, read) in reads.iter().filter(|(_, read)| !ignored.has(read)) {
+        for (id, read) in reads.iter().filter(|&(id, read)| !is_left_out(id, read)) {
             self.py.check_signals()?;
             self.notes.line = first_lines.get(&names.listed(id)).copied();
             let Some(ReadValue { found, kind, is_library_call, .. }) = reached(id) else { continue };
@@ -94,7 +97,8 @@ impl<'py> Walk<'_, 'py> {
                     read.usage == Usage::Called
                         && (self.is_replacement(value)
                             || self.has_another_name(value, imported_name(reads, id))
-                            || known::reaches_by_name(value).is_some())
+                            || known::reaches_by_name(value).is_some()
+                            || known::is_standard_variable_reader(value))
                 }
                 _ if *is_library_call => false,
                 LookedUp::Value(value) if !is_whole[id] => match read.usage {
@@ -215,6 +219,9 @@ impl<'py> Walk<'_, 'py> {
     ) -> PyResult<()> {
         if self.is_ignored(name) {
             return Ok(());
+        }
+        if matches!(found, LookedUp::Value(value) if known::is_settings_base(value)) {
+            self.depend_on_environment()?;
         }
         let task = match found {
             LookedUp::Value(value)

@@ -85,10 +85,14 @@ impl<'py> Walk<'_, 'py> {
     }
 
     /// What comes with a library's function or class, which is called `name`.
-    pub(super) fn library_callable(&mut self, _callable: &Object<'py>, name: &str) -> PyResult<()> {
+    pub(super) fn library_callable(&mut self, callable: &Object<'py>, name: &str) -> PyResult<()> {
         let (module, name) = name.rsplit_once('.').unwrap_or_default();
         self.note_library_module(module);
-        if known::reads_any_variable(module, name) { self.depend_on_environment() } else { Ok(()) }
+        if known::reads_any_variable(module, name) {
+            self.depend_on_environment()
+        } else {
+            self.variables_named_by(callable)
+        }
     }
 
     fn function_attributes(&mut self, function: &Bound<'py, PyFunction>) -> PyResult<()> {
