@@ -8,9 +8,12 @@ import ctypes
 import functools
 import gc
 import hashlib
+import itertools
 import json
 import os
 import pathlib
+import resource
+import signal
 import subprocess
 import sys
 import time
@@ -192,6 +195,34 @@ def key_of_triton_kernel(side):
 
     key(kernels.pop())
     return once_each(key, kernels)
+
+
+def reader_of_records():
+    records = [{"id": number, "weight": 1.5} for number in range(500_000)]
+    return lambda: records
+
+
+def peak_for_records(work):
+    """The process's peak of resident memory, in bytes."""
+    read = reader_of_records()
+    if work == "joblib":
+        import_module("joblib").hash(read())
+    else:
+        getattr(import_module("livescope"), work)(read)
+    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024
+
+
+def longest_deafness(work):
+    """The most processor time that passes without a signal handler running, over three large containers."""
+    take, records = getattr(import_module("livescope"), work), reader_of_records()()
+    values, handled = [records, list(range(5_000_000)), set(range(2_000_000))], [time.process_time()]
+    signal.signal(signal.SIGALRM, lambda *_: handled.append(time.process_time()))
+    signal.setitimer(signal.ITIMER_REAL, 0.005, 0.005)
+    result = take(lambda: values)
+    signal.setitimer(signal.ITIMER_REAL, 0)
+    handled.append(time.process_time())
+    del result
+    return max(after - before for before, after in itertools.pairwise(handled))
 
 
 def growth(what, scale):

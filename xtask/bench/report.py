@@ -44,8 +44,8 @@ RACES = {
         1,
     ),
     "guard-model": ("Dynamo's guards", sides("model_guard"), None, None),
-    "fingerprint": ("SHA-256 of cloudpickle", sides("key_of_graph"), None, None),
-    "triton-key": ("Triton's cache_key", sides("key_of_triton_kernel"), None, None),
+    "first-key": ("SHA-256 of cloudpickle", sides("key_of_graph"), 0.5, 1),
+    "triton-key": ("Triton's cache_key", sides("key_of_triton_kernel"), 1, None),
 }
 
 
@@ -138,6 +138,22 @@ def memory(row):
     return show(row, f"{kept / 1e3:.1f} KB kept for each function analysed", "under 10 KB", kept < 10e3)
 
 
+def key_memory(row):
+    peer, key, snapshot = (
+        measure(["peak_for_records", work]) / 2**20 for work in ("joblib", "fingerprint", "snapshot")
+    )
+    text = f"peak with 500,000 small dicts: fingerprint {key:.0f} MB, snapshot {snapshot:.0f} MB, joblib.hash {peer:.0f} MB"
+    return show(row, text, "under 195 and 377 MB", key < 195 and snapshot < 377)
+
+
+def interrupt(row):
+    waits = {work: measure(["longest_deafness", work]) for work in ("fingerprint", "snapshot")}
+    text = "longest wait for a signal handler: " + ", ".join(
+        f"{work} {wait:.3f} s" for work, wait in waits.items()
+    )
+    return show(row, text, "under 0.2 s", max(waits.values()) < 0.2)
+
+
 def leak(row):
     count = 100_000
     kept = measure(["kept_after_dropping", count])
@@ -154,6 +170,8 @@ ROWS = dict.fromkeys(RACES, race) | {
     "parser-share": parser_share,
     "growth": growth,
     "memory": memory,
+    "key-memory": key_memory,
+    "interrupt": interrupt,
     "leak": leak,
 }
 
