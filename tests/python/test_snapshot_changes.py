@@ -228,6 +228,14 @@ NOTICED = {
         "class C:\n def __getstate__(self): return tuple(self.t)\nc = C(); c.t = [1]\ndef f(): return list(getattr(c, 't'))",
         "c.t[0] = 2",
     ),
+    "attribute that the state drops": (
+        "class C:\n def __getstate__(self): return {}\n def m(self): return self.n\nc = C(); c.n = 1\ndef f(): return c.m()",
+        "c.n = 2",
+    ),
+    "slot that the reduction drops": (
+        "class C:\n __slots__ = 'n'\n def __reduce__(self): return C, ()\nc = C(); c.n = 1\ndef f(c=c): return c.n",
+        "c.n = 2",
+    ),
     "exception": ("E = ValueError(1)\ndef f(): return E.args", "E = ValueError(2)"),
     "pattern": (
         "import re\nP = re.compile('a')\ndef f(): return bool(P.match('A'))",

@@ -23,6 +23,7 @@ mod digest;
 mod graph;
 mod installed;
 mod json;
+mod large;
 mod manifest;
 mod tag;
 

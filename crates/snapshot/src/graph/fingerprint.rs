@@ -6,8 +6,8 @@ use ahash::RandomState;
 use hashbrown::HashTable;
 
 use super::{Graph, NodeId};
-use crate::Fingerprint;
 use crate::digest::{Encoder, PREFIX};
+use crate::{Fingerprint, large};
 
 const UNNUMBERED: u32 = u32::MAX;
 
@@ -34,7 +34,11 @@ impl Graph {
                 if shapes.is_empty() {
                     shapes = self.shapes(|_| true, &check)?;
                 }
-                edges.sort_unstable_by_key(|&next| (numbers[next as usize], shapes[next as usize]));
+                large::sort_by_key(
+                    &mut edges,
+                    |&next| (numbers[next as usize], &shapes[next as usize]),
+                    &check,
+                )?;
             }
             check()?;
             encoder.digest(node.label);

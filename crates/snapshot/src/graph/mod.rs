@@ -18,6 +18,7 @@ mod tests;
 use std::cell::Cell;
 
 use crate::Digest;
+use crate::large::Paged;
 
 /// A node's place in its graph.
 pub(crate) type NodeId = u32;
@@ -40,7 +41,7 @@ pub(crate) struct Node {
 /// Node 0 is the root.
 #[derive(Default)]
 pub(crate) struct Graph {
-    nodes: Vec<Node>,
+    nodes: Paged<Node>,
     edges: Vec<NodeId>,
 }
 
@@ -49,18 +50,20 @@ impl Graph {
         self.nodes.len()
     }
 
+    #[inline]
     pub fn node(&self, id: NodeId) -> &Node {
         &self.nodes[id as usize]
     }
 
     /// The graph grows by empty nodes until it has this one.
     pub fn node_mut(&mut self, id: NodeId) -> &mut Node {
-        if self.nodes.len() <= id as usize {
-            self.nodes.resize_with(id as usize + 1, Node::default);
+        while self.nodes.len() <= id as usize {
+            self.nodes.push(Node::default());
         }
         &mut self.nodes[id as usize]
     }
 
+    #[inline]
     pub fn edges(&self, id: NodeId) -> &[NodeId] {
         let range = &self.node(id).edges;
         &self.edges[range.start as usize..range.end as usize]

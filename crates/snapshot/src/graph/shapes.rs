@@ -1,8 +1,8 @@
 //! A digest for every node at once, whatever the order in which the nodes were found.
 
 use super::{Graph, Node};
-use crate::Digest;
 use crate::digest::Encoder;
+use crate::{Digest, large};
 
 /// How far around itself a node on a cycle looks. A fixed number keeps the cost linear.
 const ROUNDS: usize = 4;
@@ -29,19 +29,23 @@ impl Graph {
                     check()?;
                     parts.extend(successors(member).map(|next| shapes[next as usize]));
                     if self.node(member).is_unordered {
-                        parts.sort_unstable();
+                        large::sort_by_key(&mut parts, |&part| part, &check)?;
                     }
                     encoder.digest(self.node(member).label);
-                    parts.drain(..).for_each(|part| encoder.digest(part));
+                    for part in parts.drain(..) {
+                        check()?;
+                        encoder.digest(part);
+                    }
                     round.push(encoder.finish());
                 }
                 members.iter().zip(&round).for_each(|(&member, &shape)| shapes[member as usize] = shape);
             }
             if members.len() > 1 {
-                round.sort_unstable();
+                large::sort_by_key(&mut round, |&shape| shape, &check)?;
                 round.iter().for_each(|&shape| encoder.digest(shape));
                 let whole = encoder.finish();
                 for &member in members {
+                    check()?;
                     encoder.digest(shapes[member as usize]);
                     encoder.digest(whole);
                     shapes[member as usize] = encoder.finish();

@@ -1,6 +1,7 @@
 //! The release that a module's file belongs to, remembered for the process.
 
 use std::collections::BTreeMap;
+use std::ffi::OsString;
 use std::fs;
 use std::path::{Path, PathBuf};
 
@@ -15,7 +16,7 @@ use crate::installed::{Release, Sites};
 static SITES: Lock<Sites> = Lock::new(Sites::new());
 
 /// The answers so far, by file. `None` is user code, which is right for any version of a file.
-static RELEASES: Lock<BTreeMap<PathBuf, Option<(Version, Release)>>> = Lock::new(BTreeMap::new());
+static RELEASES: Lock<BTreeMap<OsString, Option<(Version, Release)>>> = Lock::new(BTreeMap::new());
 
 /// Which version of a file an answer is about.
 pub(super) enum Version {
@@ -46,7 +47,7 @@ pub(super) fn release_of(py: Python<'_>, name: &str, file: PathBuf, version: Ver
     if top == "livescope" {
         return Some("livescope".into());
     }
-    let known = RELEASES.with(py, |releases| match releases.get(&file)? {
+    let known = RELEASES.with(py, |releases| match releases.get(file.as_os_str())? {
         Some((known, release)) => known.is(&version).then(|| Some(release.clone())),
         None => Some(None),
     });
@@ -60,7 +61,7 @@ pub(super) fn release_of(py: Python<'_>, name: &str, file: PathBuf, version: Ver
     };
     let answer = release.clone().map(|release| (version, release));
     // The spec that is replaced is dropped outside the lock.
-    let _replaced = RELEASES.with(py, |releases| releases.insert(file, answer));
+    let _replaced = RELEASES.with(py, |releases| releases.insert(file.into(), answer));
     release
 }
 

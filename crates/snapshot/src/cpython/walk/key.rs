@@ -21,15 +21,15 @@ pub(super) struct KeyWriter {
     /// The open node has its label already.
     is_reopened: bool,
     fields: Encoder,
+    /// For the nodes that are written at once, while another is open.
+    label: Encoder,
     edges: Vec<NodeId>,
     /// The nodes that name a release of which something cannot be told.
     pub doubted: Vec<(NodeId, Release)>,
 }
 
 impl KeyWriter {
-    /// `count` is the number of nodes that there are so far.
-    pub fn open(&mut self, node: NodeId, count: usize) {
-        self.graph.node_mut(count as NodeId - 1);
+    pub fn open(&mut self, node: NodeId) {
         (self.open, self.is_reopened) = (Some(node), false);
     }
 
@@ -112,31 +112,31 @@ impl KeyWriter {
     pub fn dependency(&mut self, node: NodeId, name: &str, kind: DependencyKind, value: NodeId) {
         // A builtin that is bound to a global of its own name is still the same value.
         let origin = if kind == DependencyKind::Builtin { DependencyKind::Global } else { kind };
-        let mut label = Encoder::default();
+        let label = &mut self.label;
         label.field(Tag::Dependency, origin.as_str().as_bytes());
         label.text(name);
-        self.labelled_edge(node, label, value);
+        self.labelled_edge(node, value);
     }
 
     /// Writes `node` as the open node's access, with these numbers, to a holder that may be written.
     pub fn shared(&mut self, node: NodeId, access: &[usize], holder: NodeId) {
-        let mut label = Encoder::default();
+        let label = &mut self.label;
         label.field(Tag::Access, &[]);
         access.iter().for_each(|&number| label.number(number));
-        self.labelled_edge(node, label, holder);
+        self.labelled_edge(node, holder);
     }
 
     /// Writes `node` as a holder of which only the identity counts.
     pub fn holder(&mut self, node: NodeId) {
-        let mut label = Encoder::default();
+        let label = &mut self.label;
         label.field(Tag::Holder, &[]);
         let written = self.graph.node_mut(node);
         (written.label, written.has_identity) = (label.finish(), true);
     }
 
-    fn labelled_edge(&mut self, node: NodeId, mut label: Encoder, value: NodeId) {
+    fn labelled_edge(&mut self, node: NodeId, value: NodeId) {
         let written = self.graph.node_mut(node);
-        (written.label, written.is_dependency) = (label.finish(), true);
+        (written.label, written.is_dependency) = (self.label.finish(), true);
         self.graph.add_edges(node, &[value]);
         self.edges.push(node);
     }

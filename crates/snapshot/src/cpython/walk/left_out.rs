@@ -24,7 +24,7 @@ use crate::cpython::unless_raised;
 use crate::graph::NodeId;
 
 /// What a whole value leaves out.
-#[derive(Clone, Copy)]
+#[derive(Clone)]
 pub(crate) enum LeftOut {
     /// A function or class of the user's: [`TITLES`].
     Titles,
@@ -36,6 +36,8 @@ pub(crate) enum LeftOut {
     LibraryClass,
     /// An instance of the user's subclass of an output: what is in its dictionary.
     OwnAttributes,
+    /// An instance whose `__getstate__` or `__reduce__` is the user's: these attributes, which that drops.
+    Dropped(Box<[String]>),
     /// An instance that is known by its buffer or its pickle: these attributes.
     Attributes(&'static [known::HiddenAttribute]),
 }
@@ -89,7 +91,9 @@ impl<'py> Walk<'_, 'py> {
     pub(super) fn count_left_out(&mut self) -> PyResult<()> {
         let StrayNames { mut old, new, values, done } = std::mem::take(&mut self.stray_names);
         old.extend(new.iter().cloned());
-        for (index, &(node, what)) in values.iter().enumerate().skip(if new.is_empty() { done } else { 0 }) {
+        for (index, &(node, ref what)) in
+            values.iter().enumerate().skip(if new.is_empty() { done } else { 0 })
+        {
             self.py.check_signals()?;
             let names = if index < done { &new } else { &old };
             if let Some(value) = self.tasks.object(node).filter(|_| !names.is_empty()).cloned() {
@@ -105,7 +109,7 @@ impl<'py> Walk<'_, 'py> {
     fn count_stray_names(
         &mut self,
         value: &Object<'py>,
-        what: LeftOut,
+        what: &LeftOut,
         names: &BTreeSet<Box<str>>,
     ) -> PyResult<()> {
         let ordinary_names = || names.iter().map(|name| &**name).filter(|name| !name.starts_with("__"));
@@ -158,6 +162,12 @@ impl<'py> Walk<'_, 'py> {
                 for name in ordinary_names() {
                     let identifier = self.identifier(name);
                     let found = self.guard.one(value, Probe::Own(&identifier));
+                    self.depend_on_left_out(value, name, found)?;
+                }
+            }
+            LeftOut::Dropped(dropped) => {
+                for name in dropped.iter().filter(|name| names.contains(name.as_str())) {
+                    let found = self.field(value, name);
                     self.depend_on_left_out(value, name, found)?;
                 }
             }

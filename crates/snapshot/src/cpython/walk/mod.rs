@@ -47,7 +47,7 @@ use ahash::AHashMap;
 use livescope_dispatch::cpython::Role;
 use livescope_runtime::enter;
 use pyo3::prelude::*;
-use pyo3::types::{PyFunction, PyString};
+use pyo3::types::PyFunction;
 
 use super::Options;
 use super::guard::{Address, Guard, Recorder};
@@ -208,7 +208,7 @@ impl<'a, 'py> Walk<'a, 'py> {
             self.visit = visit;
             self.notes.parts.begin_task(visit.node);
             if visit.coverage == Coverage::KeyAndGuard {
-                self.key.open(visit.node, self.tasks.len());
+                self.key.open(visit.node);
             }
             self.run(&task)?;
             self.key.close();
@@ -241,6 +241,6 @@ impl<'a, 'py> Walk<'a, 'py> {
     }
 
     fn identifier(&self, name: &str) -> Object<'py> {
-        PyString::intern(self.py, name).into_any()
+        super::classes::identifier(self.py, name).into_any()
     }
 }

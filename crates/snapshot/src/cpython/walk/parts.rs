@@ -94,7 +94,6 @@ impl<'py> Walk<'_, 'py> {
 
     pub(super) fn put_all(&mut self, values: &[Object<'py>]) -> PyResult<()> {
         self.key.number(values.len());
-        self.tasks.expect(values.len());
         values.iter().enumerate().try_for_each(|(index, value)| self.put_part(PartName::Index(index), value))
     }
 
@@ -105,7 +104,6 @@ impl<'py> Walk<'_, 'py> {
         name: fn(&'e Object<'py>) -> PartName<'e, 'py>,
     ) -> PyResult<()> {
         self.key.number(entries.len());
-        self.tasks.expect(entries.len() / 2);
         entries.chunks_exact(2).try_for_each(|pair| self.put_part(name(&pair[0]), &pair[1]))
     }
 

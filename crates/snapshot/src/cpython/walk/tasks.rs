@@ -10,6 +10,7 @@ use pyo3::types::PyFunction;
 use super::Object;
 use crate::cpython::guard::Address;
 use crate::graph::NodeId;
+use crate::large::Paged;
 
 /// One thing to visit. Each becomes one node of the graph.
 #[derive(Clone)]
@@ -68,7 +69,7 @@ pub(super) struct Visit {
 #[derive(Default)]
 pub(super) struct Tasks<'py> {
     /// By node. Finished tasks keep their objects alive, so that no address is used twice.
-    all: Vec<Option<Task<'py>>>,
+    all: Paged<Option<Task<'py>>>,
     /// For each coverage, the nodes by their tasks' keys. It holds only ids, as there may be millions.
     known: [HashTable<NodeId>; 2],
     hasher: RandomState,
@@ -114,12 +115,6 @@ impl<'py> Tasks<'py> {
 
     pub fn get(&self, node: NodeId) -> Option<&Task<'py>> {
         self.all.get(node as usize)?.as_ref()
-    }
-
-    /// Makes room for the parts of a large container at once, since growing by steps would double the peak.
-    pub fn expect(&mut self, count: usize) {
-        // The parts may all be scalars, so a refusal is no error.
-        let _ = (self.all.try_reserve(count), self.waiting.try_reserve(count));
     }
 
     pub fn is_done(&self) -> bool {

@@ -29,7 +29,7 @@ pub(crate) struct Ignored(AHashSet<(NameId, Step)>);
 
 impl Ignored {
     pub fn has(&self, read: &Read) -> bool {
-        self.0.contains(&(read.name, read.step))
+        !self.0.is_empty() && self.0.contains(&(read.name, read.step))
     }
 }
 
@@ -41,6 +41,10 @@ impl<'a> AliasedNames<'a> {
         let (mut outer, mut steps) = (AHashMap::new(), AHashMap::new());
         for &id in reads.evaluation_order() {
             let read = &reads[id];
+            if let Some(first) = read.same_as.filter(|&first| reads[first].name == read.name) {
+                followed[id] = followed[first];
+                continue;
+            }
             let (name, step, parts) = match (read.step, &names[read.name]) {
                 (Step::Variable(variable), _) => {
                     match reads[variable].origin {
@@ -106,6 +110,9 @@ impl<'a> AliasedNames<'a> {
     }
 
     pub fn ignored(&self, ignore: &[QualName]) -> Ignored {
+        if ignore.is_empty() {
+            return Ignored(AHashSet::new());
+        }
         let names: AHashSet<_> =
             ignore.iter().filter_map(|name| self.names.find(name, self.reads.symbols())).collect();
         let reads = self

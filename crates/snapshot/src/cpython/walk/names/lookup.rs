@@ -9,8 +9,8 @@ use super::CodeContext;
 use crate::DependencyKind;
 use crate::cpython::bookkeeping::Bookkeeping;
 use crate::cpython::classes::{
-    is_descriptor, is_immutable, is_native_getter, is_slot, is_written_in_python, qualname,
-    stored, stored_text, text,
+    is_descriptor, is_immutable, is_native_getter, is_slot, is_written_in_python, qualname, stored,
+    stored_text, text,
 };
 use crate::cpython::guard::{Probe, Recorder, instance_dict};
 use crate::cpython::unless_raised;

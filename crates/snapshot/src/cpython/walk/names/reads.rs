@@ -1,7 +1,7 @@
 //! Which of a function's reads count, and how much of each.
 
 use ahash::AHashSet;
-use livescope_activity::{Origin, ReadId, Reads, Step, Usage};
+use livescope_activity::{Origin, Read, ReadId, Reads, Step, Usage};
 use livescope_anno::Table;
 use livescope_live_values::cpython::Analysis;
 use livescope_live_values::{Outcomes, resolve};
@@ -55,7 +55,7 @@ impl<'py> Walk<'_, 'py> {
         self.stray_names_in(&outcomes, &counter);
         self.stores_in(&outcomes, &counter, context)?;
         // A variable that may hold one of several libraries is tried with each.
-        let counted = counter.counted.clone();
+        let counted = if imports.possible.is_empty() { AHashSet::new() } else { counter.counted.clone() };
         for choice in 0..imports.possible.values().map(Vec::len).max().unwrap_or(0) {
             let outcomes = resolve_with(self, &counter.ignored, Some(choice))?;
             counter.counted.clone_from(&counted);
@@ -88,7 +88,17 @@ impl<'py> Walk<'_, 'py> {
             .any(|it| matches!(&it.found, LookedUp::Value(value) if known::looks_at_frame(value)));
 
         let first_lines = if self.guard.is_on { names.first_lines() } else { Default::default() };
-        for (id, read) in reads.iter().filter(|&(id, read)| !is_left_out(id, read)) {
+        let is_repeated = |id: ReadId, read: &Read| {
+            read.same_as.is_some_and(|first| {
+                let earlier = &reads[first];
+                first < id
+                    && (earlier.name, earlier.usage, is_whole[first]) == (read.name, read.usage, is_whole[id])
+                    && reached(first).is_some()
+                    && !is_left_out(first, earlier)
+            })
+        };
+        for (id, read) in reads.iter().filter(|&(id, read)| !is_repeated(id, read) && !is_left_out(id, read))
+        {
             self.py.check_signals()?;
             self.notes.line = first_lines.get(&names.listed(id)).copied();
             let Some(ReadValue { found, kind, is_library_call, .. }) = reached(id) else { continue };

@@ -8,7 +8,7 @@ use pyo3::types::{PyDict, PyFunction};
 
 use crate::cpython::bookkeeping::Bookkeeping;
 use crate::cpython::classes::{stored_text, text};
-use crate::cpython::guard::{Address, FUNCTION_FIELDS, Probe};
+use crate::cpython::guard::{Address, Probe};
 use crate::cpython::library::Release;
 use crate::cpython::unless_raised;
 use crate::cpython::walk::left_out::LeftOut;

@@ -38,6 +38,7 @@ use super::{Object, Task, Walk, known};
 use crate::cpython::classes::{qualname, stored, stored_text};
 use crate::cpython::guard::Address;
 use crate::digest::Encoder;
+use crate::large;
 use crate::tag::Tag;
 pub(super) use attribute_order::AttributeOrder;
 
@@ -144,8 +145,11 @@ impl<'py> Walk<'_, 'py> {
                 scalars.push(encoder.finish());
             }
         }
-        scalars.sort_unstable();
-        scalars.into_iter().for_each(|digest| self.key.digest(digest));
+        large::sort_by_key(&mut scalars, |&digest| digest, || self.py.check_signals())?;
+        for digest in scalars {
+            self.py.check_signals()?;
+            self.key.digest(digest);
+        }
         Ok(())
     }
 }

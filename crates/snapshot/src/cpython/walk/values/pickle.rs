@@ -1,13 +1,16 @@
 //! Objects by what the pickle protocol says that they are.
 
-use livescope_runtime::intern;
+use livescope_runtime::object::instance_dict;
+use livescope_runtime::{class, descriptor, intern};
 use pyo3::prelude::*;
-use pyo3::types::{PyString, PyTuple};
+use pyo3::types::{PyDict, PyString, PyTuple};
 
 use super::layout::{Contents, Layout};
 use crate::cpython::bookkeeping::Bookkeeping;
 use crate::cpython::classes::{qualname, text};
+use crate::cpython::guard::Address;
 use crate::cpython::unless_raised;
+use crate::cpython::walk::left_out::LeftOut;
 use crate::cpython::walk::{Object, Walk};
 use crate::tag::Tag;
 
@@ -42,6 +45,7 @@ impl<'py> Walk<'_, 'py> {
             self.opaque(format!("an object of type {}", qualname(&layout.class)));
             return Ok(false);
         };
+        self.note_dropped_attributes(object, layout, &parts);
         parts[STATE] = self.in_attribute_order(object, parts[STATE].clone())?;
         // A named tuple's field pickles with its docstring.
         if layout.contents == Contents::Frozen && qualname(&layout.class) == "_tuplegetter" {
@@ -58,6 +62,36 @@ impl<'py> Walk<'_, 'py> {
             }
         }
         Ok(false)
+    }
+
+    /// If the user's own code made these parts, notes the attributes that are not among them as they are.
+    fn note_dropped_attributes(&mut self, object: &Object<'py>, layout: &Layout<'py>, parts: &[Object<'py>]) {
+        let py = self.py;
+        let methods = [intern!(py, "__getstate__"), intern!(py, "__reduce__"), intern!(py, "__reduce_ex__")];
+        let mut methods =
+            methods.into_iter().filter_map(|name| class::member(&layout.class, name)?.cast_into().ok());
+        if !methods.any(|method| self.libraries.of_function(&method).is_none()) {
+            return;
+        }
+        let state = parts[STATE].cast_exact::<PyDict>().ok();
+        let slots = layout
+            .slots
+            .iter()
+            .filter_map(|(name, slot)| Some((name.clone(), descriptor::read(slot, object)?)));
+        let own = instance_dict(object).and_then(|own| own.copy().ok()).into_iter().flatten();
+        let ignored = self.ignored_attributes.get(&Address::of(object));
+        let mut dropped: Vec<String> = own
+            .chain(slots)
+            .filter(|(name, _)| ignored.is_none_or(|ignored| !ignored.iter().any(|it| it.is(name))))
+            .filter(|(name, value)| {
+                !state.and_then(|state| state.get_item(name).ok()?).is_some_and(|kept| kept.is(value))
+            })
+            .filter_map(|(name, _)| text(&name))
+            .collect();
+        dropped.sort_unstable();
+        if !dropped.is_empty() {
+            self.note_left_out(LeftOut::Dropped(dropped.into()));
+        }
     }
 
     /// An object that pickles as the name of a global.
@@ -82,7 +116,7 @@ fn parts(reduced: Object<'_>) -> PyResult<Vec<Object<'_>>> {
     let mut parts = reduced.cast_into::<PyTuple>()?.as_slice().to_vec();
     parts.resize(parts.len().max(6), py.None().into_bound(py));
     // Some classes give their `__dict__` as the state only once something has asked for it.
-    if parts[STATE].cast_exact::<pyo3::types::PyDict>().is_ok_and(|state| state.is_empty()) {
+    if parts[STATE].cast_exact::<PyDict>().is_ok_and(|state| state.is_empty()) {
         parts[STATE] = py.None().into_bound(py);
     }
     for place in ITERATORS {
