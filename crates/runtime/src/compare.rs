@@ -3,13 +3,14 @@
 //! Only the container's own memory is read. No item is touched, and no Python code runs.
 
 use std::slice::from_raw_parts;
+use std::sync::atomic::{AtomicPtr, Ordering};
 
 use pyo3::ffi;
 use pyo3::prelude::*;
 use pyo3::sync::critical_section::with_critical_section;
-use pyo3::types::{PyDict, PyFrozenSet, PyList, PySet};
+use pyo3::types::{PyDict, PyFrozenSet, PyFunction, PyList, PySet};
 
-use crate::{Address, dict};
+use crate::{Address, dict, function};
 
 /// The items of a list.
 #[inline]
@@ -47,6 +48,34 @@ pub fn set(set: &Bound<'_, PyAny>, expected: &[Address]) -> Option<bool> {
         }
         !differs
     }))
+}
+
+/// Whether the dictionary behind `vars(object)` is this very one. `None` if that cannot be told so quickly.
+#[inline]
+pub fn instance_dict(object: &Bound<'_, PyAny>, expected: Address) -> Option<bool> {
+    /// `Py_TPFLAGS_MANAGED_DICT`, and `MANAGED_DICT_OFFSET` in `internal/pycore_object.h`.
+    const MANAGED_DICT: std::ffi::c_ulong = 1 << 4;
+    const MANAGED_DICT_OFFSET: isize =
+        if cfg!(Py_GIL_DISABLED) { -1 } else { -3 } * size_of::<usize>() as isize;
+    let class = object.get_type_ptr();
+    // SAFETY: the object and its class are live, and the class says where the pointer is. That is read atomically.
+    let found = unsafe {
+        let offset = match (*class).tp_dictoffset {
+            _ if ffi::PyType_HasFeature(class, MANAGED_DICT) != 0 => MANAGED_DICT_OFFSET,
+            offset @ 1.. => offset,
+            _ => return None,
+        };
+        AtomicPtr::from_ptr(object.as_ptr().byte_offset(offset).cast::<*mut ffi::PyObject>())
+            .load(Ordering::Relaxed)
+    };
+    (!found.is_null()).then_some(Address::from(found) == expected)
+}
+
+/// The [fields](function::FIELD_NAMES) of a function.
+#[inline]
+pub fn function(function: &Bound<'_, PyFunction>, expected: &[Address; 5]) -> bool {
+    let found = function::field_pointers(function);
+    (0..5).fold(true, |is_same, index| is_same & (Address::from(found[index]) == expected[index]))
 }
 
 /// The keys and values of a dictionary, by turns.
@@ -95,8 +124,9 @@ fn split_dict(dict: &Bound<'_, PyDict>, expected: &[Address]) -> Option<bool> {
             from_raw_parts(values.add((*head).capacity.into()).cast::<u8>(), (*fields).ma_used as usize);
         let keys = (*fields).ma_keys.cast::<dict::KeysHead>();
         let entries = keys.add(1).byte_add(1 << (*keys).log2_index_bytes).cast::<[Address; 2]>();
-        Some(order.iter().zip(expected.chunks_exact(2)).all(|(&index, pair)| {
-            (*entries.add(index.into()))[0] == pair[0] && *values.add(index.into()) == pair[1]
+        Some((0..order.len()).all(|place| {
+            let index = order[place].into();
+            (*entries.add(index))[0] == expected[2 * place] && *values.add(index) == expected[2 * place + 1]
         }))
     }
 }

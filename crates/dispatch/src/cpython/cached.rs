@@ -59,13 +59,10 @@ impl Cached {
         self.transform.bind(py)
     }
 
-    #[inline]
+    #[inline(always)]
     fn find<'py>(&self, target: &Object<'py>, parts: &KeyParts<'py>) -> PyResult<Option<Object<'py>>> {
         let py = target.py();
-        let entry = self.table.entry(py, parts.key(Identity::of(target)?), parts)?;
-        let holds =
-            |entry: &Arc<Entry>| entry.target_guard.get().guard.holds(py) && entry.argument_guards_hold(py);
-        Ok(entry.filter(holds).map(|entry| self.table.hit(py, &entry)))
+        self.table.find(py, parts.key(Identity::of(target)?), parts, |shared| shared.guard.holds(py))
     }
 
     #[cold]

@@ -18,7 +18,7 @@ pub(super) struct Identity {
 }
 
 impl Identity {
-    #[inline]
+    #[inline(always)]
     pub fn of(callable: &Object<'_>) -> PyResult<Self> {
         Ok(match method_parts(callable)? {
             Some((function, receiver)) => {
@@ -60,7 +60,7 @@ pub(super) struct KeyParts<'py> {
 
 impl<'py> KeyParts<'py> {
     /// Adds a value that counts by equality. Its `__hash__` may be Python code.
-    #[inline]
+    #[inline(always)]
     pub fn push(&mut self, value: Object<'py>) -> PyResult<()> {
         self.mix(value.hash()? as u64);
         self.values.push(value);
@@ -89,8 +89,14 @@ impl<'py> KeyParts<'py> {
         Key { target, parts_hash: self.hash }
     }
 
-    /// Whether an earlier call had the same parts.
+    /// Whether an earlier call had these very objects. No Python code runs.
     #[inline]
+    pub fn are_identical_to(&self, earlier: &[Py<PyAny>]) -> bool {
+        let values = self.values.as_slice();
+        earlier.len() == values.len() && (0..values.len()).all(|index| earlier[index].is(&values[index]))
+    }
+
+    /// Whether an earlier call had equal parts.
     pub fn matches(&self, earlier: &[Py<PyAny>]) -> PyResult<bool> {
         for (old, new) in earlier.iter().zip(&self.values) {
             if !old.is(new) && !is_same_value(old.bind(new.py()), new)? {

@@ -42,16 +42,47 @@ impl Table {
         Self { index: Lock::default(), maxsize, hits: AtomicU64::new(0), misses: AtomicU64::new(0) }
     }
 
-    #[inline]
     pub fn under(&self, py: Python<'_>, key: Key) -> Bucket {
-        self.index.with(py, |index| match index.by_key.get(&key).map(Bucket::as_slice) {
-            Some([only]) => Bucket::from_buf([only.clone()]),
-            entries => entries.unwrap_or_default().into(),
-        })
+        self.index.with(py, |index| index.by_key.get(&key).cloned().unwrap_or_default())
+    }
+
+    /// The result for this call, counted as a hit, if its arguments' guards hold and `accept` takes its target's.
+    #[inline(always)]
+    pub fn find<'py>(
+        &self,
+        py: Python<'py>,
+        key: Key,
+        parts: &KeyParts<'py>,
+        accept: impl FnOnce(&SharedGuard) -> bool,
+    ) -> PyResult<Option<Object<'py>>> {
+        let take = |entry: &Entry| {
+            entry.used.store(self.now() + 1, Relaxed);
+            (entry.result.bind(py).clone(), entry.target_guard.bind(py).clone())
+        };
+        // Most calls pass the very same objects again. Then the entry need not leave the lock, which would cost two
+        // atomic instructions.
+        let mut found = self.index.with(py, |index| {
+            let entry = index.by_key.get(&key)?.first()?;
+            (entry.argument_guards.is_empty() && parts.are_identical_to(&entry.parts)).then(|| take(entry))
+        });
+        if found.is_none() {
+            found = self
+                .entry(py, key, parts)?
+                .filter(|entry| entry.argument_guards_hold(py))
+                .map(|entry| take(&entry));
+        }
+        let Some((result, _)) = found.filter(|(_, guard)| accept(guard.get())) else { return Ok(None) };
+        increment(&self.hits);
+        Ok(Some(result))
+    }
+
+    #[inline]
+    fn now(&self) -> u64 {
+        self.hits.load(Relaxed) + self.misses.load(Relaxed)
     }
 
     /// The entry for this call, current or not.
-    #[inline]
+    #[inline(never)]
     pub fn entry(&self, py: Python<'_>, key: Key, parts: &KeyParts<'_>) -> PyResult<Option<Arc<Entry>>> {
         for entry in self.under(py, key) {
             if parts.matches(&entry.parts)? {
@@ -59,13 +90,6 @@ impl Table {
             }
         }
         Ok(None)
-    }
-
-    /// Counts a hit, and gives its result.
-    #[inline]
-    pub fn hit<'py>(&self, py: Python<'py>, entry: &Entry) -> Object<'py> {
-        entry.used.store(increment(&self.hits) + self.misses.load(Relaxed), Relaxed);
-        entry.result.bind(py).clone()
     }
 
     /// Drops any entry for this call.
@@ -103,7 +127,7 @@ impl Table {
     pub fn insert(&self, py: Python<'_>, entry: Entry) {
         let entry = Arc::new(entry);
         let Some(store) = entry.store.upgrade() else { return };
-        let now = self.hits.load(Relaxed) + self.misses.load(Relaxed);
+        let now = self.now();
         entry.used.store(now, Relaxed);
         entry.filed.store(now, Relaxed);
         store.with(py, |entries| entries.insert(Arc::as_ptr(&entry).addr(), entry.clone()));
@@ -168,11 +192,10 @@ impl Index {
 
 /// The GIL already makes it atomic, and a locked instruction is a good part of a hit.
 #[inline]
-fn increment(counter: &AtomicU64) -> u64 {
+fn increment(counter: &AtomicU64) {
     if cfg!(Py_GIL_DISABLED) {
-        return counter.fetch_add(1, Relaxed) + 1;
+        counter.fetch_add(1, Relaxed);
+    } else {
+        counter.store(counter.load(Relaxed) + 1, Relaxed);
     }
-    let next = counter.load(Relaxed) + 1;
-    counter.store(next, Relaxed);
-    next
 }

@@ -1,6 +1,7 @@
 //! The `describe` option: what is read of an argument besides its class.
 
-use livescope_runtime::class::subclass_depth;
+use livescope_runtime::class::{self, Slot, subclass_depth};
+use livescope_runtime::descriptor;
 use pyo3::exceptions::PyTypeError;
 use pyo3::prelude::*;
 use pyo3::types::{PyMapping, PyString, PyTuple, PyType};
@@ -19,9 +20,43 @@ struct Described {
 }
 
 pub(super) enum Describer {
-    /// The steps of each dotted name.
-    Attributes(Vec<Vec<Py<PyString>>>),
+    Attributes(Vec<DottedName>),
     Function(Py<PyAny>),
+}
+
+/// `dtype` or `device.type`.
+pub(super) struct DottedName {
+    steps: Vec<Py<PyString>>,
+    /// The described class and its getter for the first step, if the class cannot change. It spares the look-up.
+    getter: Option<(Py<PyType>, Py<PyAny>)>,
+}
+
+impl DottedName {
+    fn new(name: &str, class: &Bound<'_, PyType>) -> Self {
+        let py = class.py();
+        let steps: Vec<_> = name.split('.').map(|step| PyString::intern(py, step).unbind()).collect();
+        let look_up = |class| class::slot(class, Slot::GetAttribute);
+        let is_fixed = class::mro(class).iter().all(|base| base.cast().is_ok_and(class::is_immutable))
+            && look_up(class) == look_up(&py.get_type::<PyAny>());
+        let getter =
+            class::member(class, steps[0].bind(py)).filter(|it| is_fixed && descriptor::is_native_getter(it));
+        Self { getter: getter.map(|getter| (class.clone().unbind(), getter.unbind())), steps }
+    }
+
+    #[inline(always)]
+    pub fn read<'py>(&self, object: &Object<'py>) -> PyResult<Object<'py>> {
+        let py = object.py();
+        let mut found = match &self.getter {
+            Some((class, getter)) if class.as_ptr() == object.get_type_ptr().cast() => {
+                descriptor::get(getter.bind(py), Some(object), class.bind(py))?
+            }
+            _ => object.getattr(&self.steps[0])?,
+        };
+        for step in &self.steps[1..] {
+            found = found.getattr(step)?;
+        }
+        Ok(found)
+    }
 }
 
 /// The strings in a list of names. A lone string would be read letter by letter.
@@ -51,11 +86,8 @@ impl Describers {
             let describer = if how.is_callable() {
                 Describer::Function(how.unbind())
             } else {
-                let steps =
-                    |name: &String| name.split('.').map(|step| PyString::intern(py, step).unbind()).collect();
-                Describer::Attributes(
-                    names_in(&how, &format!("describe[{}]", class.name()?))?.iter().map(steps).collect(),
-                )
+                let names = names_in(&how, &format!("describe[{}]", class.name()?))?;
+                Describer::Attributes(names.iter().map(|name| DottedName::new(name, &class)).collect())
             };
             all.push(Described {
                 is_abstract: class.is_instance(&abstract_base)?,
@@ -67,7 +99,7 @@ impl Describers {
     }
 
     /// That of the argument's nearest base, or else of the first abstract class that it is an instance of.
-    #[inline]
+    #[inline(always)]
     pub fn of(&self, argument: &Object<'_>) -> PyResult<Option<&Describer>> {
         let (py, mut nearest, mut has_abstract) = (argument.py(), None, false);
         for described in &self.0 {
@@ -94,7 +126,9 @@ impl Describers {
     /// Pairs of a class and its attribute names or function.
     pub fn as_value<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyTuple>> {
         let pair = |Described { class, describer, .. }: &Described| match describer {
-            Describer::Attributes(names) => (class, names).into_bound_py_any(py),
+            Describer::Attributes(names) => {
+                (class, names.iter().map(|name| &name.steps).collect::<Vec<_>>()).into_bound_py_any(py)
+            }
             Describer::Function(function) => (class, function).into_bound_py_any(py),
         };
         PyTuple::new(py, self.0.iter().map(pair).collect::<PyResult<Vec<_>>>()?)
@@ -104,7 +138,10 @@ impl Describers {
         self.0.iter().try_for_each(|Described { class, describer, .. }| {
             visit.call(class)?;
             match describer {
-                Describer::Attributes(_) => Ok(()),
+                Describer::Attributes(names) => names
+                    .iter()
+                    .flat_map(|name| &name.getter)
+                    .try_for_each(|(class, getter)| visit.call(class).and_then(|()| visit.call(getter))),
                 Describer::Function(function) => visit.call(function),
             }
         })

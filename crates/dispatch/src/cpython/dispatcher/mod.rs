@@ -77,7 +77,7 @@ impl Generation {
 impl Generation {
     /// Entries go by their generation's guard, so that a call never finds one of another generation.
     #[inline]
-    fn key(&self, py: Python<'_>, call: &BoundCall<'_>) -> PyResult<Key> {
+    fn key(&self, py: Python<'_>, call: &BoundCall<'_, '_>) -> PyResult<Key> {
         Ok(call.parts.key(Identity::of(self.guard.bind(py))?))
     }
 }
@@ -181,7 +181,7 @@ impl Dispatcher {
     fn specialisation<'py>(
         &self,
         generation: &Bound<'py, Generation>,
-        call: &BoundCall<'py>,
+        call: &BoundCall<'_, 'py>,
         specs: Specs<'py>,
     ) -> PyResult<Option<Object<'py>>> {
         let py = generation.py();
@@ -192,8 +192,10 @@ impl Dispatcher {
         if matches!(turn, Turn::Waited) {
             return Ok(None);
         }
+        if let Some(compiled) = self.table.find(py, key, &call.parts, |_| true)? {
+            return Ok(Some(compiled));
+        }
         let reason = match self.table.entry(py, key, &call.parts)? {
-            Some(entry) if entry.argument_guards_hold(py) => return Ok(Some(self.table.hit(py, &entry))),
             Some(stale) => {
                 let pairs = stale.argument_guards.iter().zip(&argument_guards);
                 let changes = changes_between(pairs.map(|(old, new)| (old.get(), new.get())));
@@ -264,9 +266,7 @@ impl FastCall for Dispatcher {
         };
         let mut call = BoundCall::default();
         call.bind(py, &generation.parameters, &self.describers, arguments, None)?;
-        let entry = self.table.entry(py, generation.key(py, &call)?, &call.parts)?;
-        let compiled =
-            entry.filter(|entry| entry.argument_guards_hold(py)).map(|entry| self.table.hit(py, &entry));
+        let compiled = self.table.find(py, generation.key(py, &call)?, &call.parts, |_| true)?;
         compiled.map(|compiled| call.pass_to(&compiled)).transpose()
     }
 }

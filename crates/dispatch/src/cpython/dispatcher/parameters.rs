@@ -23,6 +23,8 @@ pub(super) struct Parameters {
     /// The positional parameters, then the keyword-only ones.
     pub named: Vec<Parameter>,
     pub positional_count: usize,
+    /// The number of parameters, if all are positional and none is static.
+    pub plain_count: Option<usize>,
     pub varargs: Option<Parameter>,
     pub varkw: Option<Parameter>,
     /// The names of `named`, `varargs` and `varkw`, of the type that a keyword's name can be borrowed as.
@@ -41,6 +43,9 @@ impl Parameters {
         };
         let all = parameters.named.iter().chain(&parameters.varargs).chain(&parameters.varkw);
         parameters.names = all.map(|parameter| parameter.name.clone().into()).collect();
+        let count = parameters.names.len();
+        parameters.plain_count =
+            (count == parameters.positional_count && static_names.is_empty()).then_some(count);
         parameters.owner = match function.getattr_opt("__qualname__")? {
             Some(name) => name.to_string(),
             None => function.get_type().qualname()?.to_string(),

@@ -15,10 +15,12 @@ use crate::cpython::key::KeyParts;
 use crate::cpython::vectorcall::{self, Arguments};
 
 #[derive(Default)]
-pub(super) struct BoundCall<'py> {
+pub(super) struct BoundCall<'a, 'py> {
     pub parts: KeyParts<'py>,
     /// The arguments that are not static, in the order of the parameters.
     passed: SmallVec<[Object<'py>; 8]>,
+    /// In place of those, the call's own arguments, if they are just the same.
+    passed_as_given: Option<&'a [Object<'py>]>,
     /// What `**kwargs` collected, unless it is static.
     passed_by_name: Option<Bound<'py, PyDict>>,
 }
@@ -53,7 +55,7 @@ impl<'py> Specs<'py> {
     }
 }
 
-impl<'py> BoundCall<'py> {
+impl<'a, 'py> BoundCall<'a, 'py> {
     /// Binds the arguments as the function would, and fills in `specs` if they are wanted.
     #[inline(always)]
     pub fn bind(
@@ -61,25 +63,22 @@ impl<'py> BoundCall<'py> {
         py: Python<'py>,
         parameters: &Parameters,
         describers: &Describers,
-        arguments: Arguments<'_, 'py>,
+        arguments: Arguments<'a, 'py>,
         mut specs: Option<&mut Specs<'py>>,
     ) -> PyResult<()> {
-        let (count, is_plain) =
-            (arguments.positional.len(), parameters.varargs.is_none() && parameters.varkw.is_none());
-        if !(is_plain
-            && arguments.names.is_empty()
-            && count == parameters.positional_count
-            && count == parameters.named.len())
-        {
+        if !arguments.names.is_empty() || Some(arguments.positional.len()) != parameters.plain_count {
             return self.bind_any(py, parameters, describers, arguments, specs);
         }
-        for (parameter, value) in parameters.named.iter().zip(arguments.positional) {
-            self.add_named(parameter, value, describers, specs.as_deref_mut())?;
+        self.passed_as_given = Some(arguments.positional);
+        for (index, value) in arguments.positional.iter().enumerate() {
+            let parameter = &parameters.named[index];
+            let spec = self.add(parameter, value, describers, specs.as_deref_mut())?;
+            specs.iter().try_for_each(|specs| specs.by_name.set_item(&parameter.name, &spec))?;
         }
         Ok(())
     }
 
-    /// The same for a call that has keywords, defaults or stars.
+    /// The same for a call that has keywords, defaults, stars or static arguments.
     fn bind_any(
         &mut self,
         py: Python<'py>,
@@ -167,12 +166,8 @@ impl<'py> BoundCall<'py> {
         };
         match describer {
             Some(Describer::Attributes(names)) => {
-                for steps in names {
-                    let mut found = value.getattr(&steps[0])?;
-                    for step in &steps[1..] {
-                        found = found.getattr(step)?;
-                    }
-                    self.push(parameter, found)?;
+                for name in names {
+                    self.push(parameter, name.read(value)?)?;
                 }
             }
             Some(Describer::Function(function)) => {
@@ -192,7 +187,7 @@ impl<'py> BoundCall<'py> {
     #[inline]
     pub fn pass_to(&self, compiled: &Object<'py>) -> PyResult<Object<'py>> {
         match &self.passed_by_name {
-            None => vectorcall::call(compiled, &self.passed),
+            None => vectorcall::call(compiled, self.passed_as_given.unwrap_or(&self.passed)),
             Some(keywords) => compiled.call(PyTuple::new(compiled.py(), &self.passed)?, Some(keywords)),
         }
     }

@@ -4,7 +4,7 @@
 use std::num::NonZeroU64;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
-use livescope_runtime::{Address, compare, function, version};
+use livescope_runtime::{Address, compare, version};
 use pyo3::prelude::*;
 use smallvec::SmallVec;
 
@@ -152,22 +152,27 @@ impl<'a, 'py> Run<'a, 'py> {
     ///
     /// # Safety
     /// See [the order](Run#order).
-    #[inline]
+    #[inline(always)]
     pub unsafe fn passes(&mut self, check: &Check) -> bool {
         let (checks, py) = (&self.guard.checks, self.py);
-        // SAFETY: subjects and keys are owned by the guard or, by the caller's promise, held by this run.
-        let bind = |address: Address| unsafe { address.bind(py) };
-        let subject = bind(check.subject);
+        // SAFETY: it is owned by the guard or, by the caller's promise, held by this run.
+        let subject = unsafe { check.subject.bind(py) };
         let version = match check.test {
             Test::One(Probe::Class, class) => {
                 return Address::from(subject.get_type_ptr().cast::<pyo3::ffi::PyObject>()) == class;
             }
             Test::Function(expected) => {
-                let fields = subject.cast().map(|it| function::field_pointers(&it).map(Address::from));
-                return fields.is_ok_and(|fields| fields == checks.parts(expected));
+                let both = subject.cast().ok().zip(checks.parts(expected).try_into().ok());
+                return both.is_some_and(|(function, expected)| compare::function(&function, expected));
+            }
+            Test::One(Probe::InstanceDict, expected)
+                if !check.finds_borrowed && compare::instance_dict(&subject, expected) == Some(true) =>
+            {
+                return true;
             }
             Test::One(probe, expected) => {
-                return self.is_expected(check, probe.map(bind).read(&subject), expected);
+                // SAFETY: the caller's promise.
+                return unsafe { self.finds(check, &subject, probe, expected) };
             }
             Test::All(View::Dict, _) | Test::Attributes { .. } | Test::Entries(_) => {
                 subject.cast().ok().and_then(|dict| version::of_dict(&dict))
@@ -194,19 +199,16 @@ impl<'a, 'py> Run<'a, 'py> {
     ///
     /// # Safety
     /// See [the order](Run#order).
+    #[inline(never)]
     unsafe fn compare(&mut self, check: &Check, subject: &Object<'py>) -> bool {
-        let (checks, py) = (&self.guard.checks, self.py);
+        let checks = &self.guard.checks;
         let (expected, view) = match check.test {
             Test::Entries(index) | Test::Members(index) => {
                 return checks.lookups[index as usize].iter().all(|&(key, expected)| {
+                    let is_dict = matches!(check.test, Test::Entries(_));
+                    let probe = if is_dict { Probe::Entry(key) } else { Probe::Member(key) };
                     // SAFETY: the caller's promise.
-                    let key = unsafe { key.bind(py) };
-                    let probe = if matches!(check.test, Test::Entries(_)) {
-                        Probe::Entry(key)
-                    } else {
-                        Probe::Member(key)
-                    };
-                    self.is_expected(check, probe.read(subject), expected)
+                    unsafe { self.finds(check, subject, probe, expected) }
                 });
             }
             Test::All(view, expected) => (checks.parts(expected), view),
@@ -241,8 +243,18 @@ impl<'a, 'py> Run<'a, 'py> {
         is_each_expected && rest.len() == 0
     }
 
-    #[inline]
-    fn is_expected(&mut self, check: &Check, found: Option<Object<'py>>, expected: Address) -> bool {
+    /// # Safety
+    /// See [the order](Run#order).
+    #[inline(never)]
+    unsafe fn finds(
+        &mut self,
+        check: &Check,
+        subject: &Object<'py>,
+        probe: Probe<Address>,
+        expected: Address,
+    ) -> bool {
+        // SAFETY: the key is owned by the guard or, by the caller's promise, held by this run.
+        let found = probe.map(|key| unsafe { key.bind(self.py) }).read(subject);
         let is_expected = Address::of_optional(found.as_ref()) == expected;
         if check.finds_borrowed {
             self.held.extend(found);
