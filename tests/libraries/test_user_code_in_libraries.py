@@ -35,11 +35,6 @@ PROGRAMS = {
         STEP = pl.lit(1).map_batches(steps.scale, return_dtype=pl.Int32)
         def f(): return pl.select(STEP).item()
     """,
-    "module in an expression's lambda": """
-        import polars as pl, steps
-        STEP = pl.lit(1).map_elements(eval("lambda it: steps.scale(it)"), return_dtype=pl.Int64)
-        def f(): return pl.select(STEP).item()
-    """,
     "function in a plan": """
         import polars as pl, steps
         PLAN = pl.LazyFrame({"a": [1]}).map_batches(steps.scale)
@@ -71,6 +66,20 @@ def test_the_key_is_steady_and_follows_the_code(keyed, name):
     assert first == keyed(script, STEPS) and not first["opaque"]
     edited = keyed(script.replace("* 2", "* 3"), {"steps.py": STEPS["steps.py"].replace("* 2", "* 3")})
     assert edited["result"] != first["result"] and edited["key"] != first["key"]
+
+
+def test_what_a_lambda_in_an_expression_reaches_counts(load):
+    steps = load("N = 2\ndef scale(it): return it * N", name="sample_steps")
+    m = load("""
+        import polars as pl, sample_steps
+        STEP = pl.lit(1).map_elements(lambda it: sample_steps.scale(it), return_dtype=pl.Int64)
+        def f(): return pl.select(STEP).item()
+    """)
+    assert m.f() == 2
+    before = snapshot(m.f)
+    assert fingerprint(m.f) == before.fingerprint and not before.opaque
+    steps.N = 3
+    assert m.f() == 3 and fingerprint(m.f) != before.fingerprint and not before.is_current()
 
 
 def test_the_guard_sees_an_accessor_that_is_added_later(load, monkeypatch):

@@ -231,6 +231,17 @@ def test_a_patch_counts_although_no_code_names_it(load, monkeypatch, name):
     assert ignoring == fingerprint(m.f)
 
 
+@pytest.mark.parametrize("use", USES)
+def test_a_change_names_the_patch(load, monkeypatch, use):
+    m = load(f"import textwrap\nWRAPPER = textwrap.TextWrapper()\ndef f(given): return {use}")
+    before = snapshot(m.f)
+    monkeypatch.setattr(m.textwrap.TextWrapper, "fill", lambda *_: len)
+    assert [change.name for change in before.changes()] == ["TextWrapper.fill"]
+    patched = snapshot(m.f)
+    monkeypatch.undo()
+    assert [change.name for change in patched.changes()] == ["TextWrapper.fill"]
+
+
 def test_generated_methods_are_no_patches(load):
     m = load(
         "import inspect, pstats, urllib.parse\ndef f(): return inspect.ArgInfo, pstats.FunctionProfile, urllib.parse.SplitResult"

@@ -114,17 +114,23 @@ fn by_digests(old: &Manifest, new: &Manifest) -> Vec<Change> {
     let mut changes = Vec::from_iter(changed(&old.target, &new.target));
     // A name that came or went with a change of code is explained by that change.
     let (old_code, new_code) = (code_by_owner(old), code_by_owner(new));
-    let has_same_code = |entry: &&&Dependency| old_code.get(&*entry.owner) == new_code.get(&*entry.owner);
+    let has_same_code = |owner: &str| old_code.get(owner) == new_code.get(owner);
+    let mut with_other_code = Vec::new();
     for mut entries in by_name(old, new) {
         if entries.old.len() != entries.new.len() {
             entries.drop_common(|entry| entry.digest);
         }
         let Namesakes { old, new } = entries;
         changes.extend(old.iter().zip(&new).filter_map(|(before, after)| changed(before, after)));
-        let removed = old.iter().skip(new.len()).filter(has_same_code);
-        changes.extend(removed.map(|entry| Change::of(entry, Some(entry.value.clone()), None)));
-        let added = new.iter().skip(old.len()).filter(has_same_code);
-        changes.extend(added.map(|entry| Change::of(entry, None, Some(entry.value.clone()))));
+        let removed = old.iter().skip(new.len()).map(|it| Change::of(it, Some(it.value.clone()), None));
+        let added = new.iter().skip(old.len()).map(|it| Change::of(it, None, Some(it.value.clone())));
+        for change in removed.chain(added) {
+            if has_same_code(&change.owner) { &mut changes } else { &mut with_other_code }.push(change);
+        }
+    }
+    // A library's class is no owner until it gets its first patch, and then no code has changed.
+    if let (true, Some(nearest)) = (changes.is_empty(), with_other_code.first()) {
+        changes.extend(with_other_code.iter().filter(|change| change.owner == nearest.owner).cloned());
     }
     without_copies(changes)
 }

@@ -1,11 +1,10 @@
 //! Functions that fetch something which their argument names.
 
+use livescope_runtime::{Once, function, module};
 use pyo3::prelude::*;
 use pyo3::types::{PyCFunction, PyFunction, PyType};
 
-use crate::cpython::classes::stored_text;
 use crate::cpython::walk::Object;
-use livescope_runtime::{function, module};
 
 /// What a standard function fetches.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -28,12 +27,14 @@ pub(crate) fn look_up_function(value: &Object<'_>) -> Option<LookUpFunction> {
     if !value.is_exact_instance_of::<PyCFunction>() {
         return value.is(py.get_type::<PyType>()).then_some(LookUpFunction::Class);
     }
-    let found = match &*stored_text(value, "__name__")? {
-        "getattr" | "hasattr" => LookUpFunction::Attribute,
-        "isinstance" => LookUpFunction::Class,
-        _ => return None,
-    };
-    (stored_text(value, "__module__")? == "builtins").then_some(found)
+    static BUILTINS: [(&str, LookUpFunction, Once<Py<PyAny>>); 3] = [
+        ("getattr", LookUpFunction::Attribute, Once::new()),
+        ("hasattr", LookUpFunction::Attribute, Once::new()),
+        ("isinstance", LookUpFunction::Class, Once::new()),
+    ];
+    let found =
+        BUILTINS.iter().find(|(name, _, it)| it.import(py, "builtins", name).is_ok_and(|it| it.is(value)));
+    found.map(|(_, kind, _)| *kind)
 }
 
 /// Whether a method of this name may take `@name` in its text from its caller, as those of a pandas frame do.

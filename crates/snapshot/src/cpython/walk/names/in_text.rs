@@ -104,15 +104,14 @@ fn takes_names<'a, 'py: 'a>(
     };
     let function = value(read).and_then(|it| it.cast::<PyFunction>().ok());
     // What the function imports itself need not be loaded, so that goes by how it is written.
-    let name = match written {
-        Some(name) => reads.symbols()[name].to_string(),
-        None => function::code(function?).ok()?.name().to_string_lossy().into_owned(),
-    };
+    let code = function.filter(|_| written.is_none()).and_then(|it| function::code(it).ok());
+    let own_name = code.as_ref().map(Code::name);
+    let name = written.map(|name| &reads.symbols()[name]).or_else(|| own_name.as_ref()?.to_str().ok())?;
     let module = || import.map(|it| it.module.clone()).or_else(|| stored_text(function?, "__module__"));
-    if known::may_take_bare_names(&name) && module().is_some_and(|it| known::takes_bare_names(&it)) {
+    if known::may_take_bare_names(name) && module().is_some_and(|it| known::takes_bare_names(&it)) {
         return Some(false);
     }
-    (written.is_some() && known::takes_marked_names(&name)).then_some(true)
+    (written.is_some() && known::takes_marked_names(name)).then_some(true)
 }
 
 /// The function's code, and then all that is nested in it.
