@@ -1,36 +1,13 @@
 """The manual's examples run."""
 
-import pathlib
-import re
-import subprocess
-import sys
-
 import pytest
+from manual import BLOCK, ROOT, run_page
 
-ROOT = pathlib.Path(__file__).parents[2]
-BLOCK = re.compile(r"^( *)```python\n(.*?)^\1```$", re.MULTILINE | re.DOTALL)
-
-
-def as_module(page):
-    """The page's Python blocks, each on the lines it has in the page, so that a traceback points into it."""
-    lines = [""] * (page.count("\n") + 1)
-    for block in BLOCK.finditer(page):
-        first = page.count("\n", 0, block.start(2))
-        for number, line in enumerate(block[2].split("\n")[:-1], first):
-            lines[number] = line.removeprefix(block[1])
-    return "\n".join(lines)
-
-
-def run_page(page, folder):
-    module = folder / "page.py"
-    module.write_text(as_module(page), encoding="utf-8")
-    return subprocess.run([sys.executable, module], cwd=folder, capture_output=True, text=True, check=False)
-
-
+# The integrations need their hosts, so their page is run with the tests against libraries.
 PAGES = [
     path
     for path in [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
-    if "```python" in path.read_text(encoding="utf-8")
+    if "```python" in path.read_text(encoding="utf-8") and path.name != "integrations.md"
 ]
 
 

@@ -7,9 +7,8 @@ import types
 import weakref
 from pathlib import Path
 
-import pytest
-
 import livescope
+import pytest
 
 FIXTURES = Path(__file__).parents[2] / "crates/snapshot/tests/fixtures"
 

@@ -356,7 +356,7 @@ NOTICED = {
     ),
     "one of many libraries": (
         "def f():\n"
-        + "".join(f" import {name} as m\n" for name in "abc ast io os re string".split())
+        + "".join(f" import {name} as m\n" for name in ["abc", "ast", "io", "os", "re", "string"])
         + " return m.digits",
         "patch.setattr('string.digits', '1')",
     ),

@@ -4,9 +4,8 @@ import subprocess
 import textwrap
 import types
 
-import pytest
-
 import livescope
+import pytest
 from livescope import fingerprint, snapshot
 
 

@@ -1,4 +1,4 @@
-"""One measurement, in a process of its own: `measure.py FUNCTION [ARGUMENT...]` prints its result as JSON.
+"""One measurement, in a process of its own: `measure.py [MODULE.]FUNCTION [ARGUMENT...]` prints its result as JSON.
 
 Times are in seconds and sizes in bytes. A side is "ours" or "peer"; each imports only its own library.
 """
@@ -265,4 +265,5 @@ def kept_after_dropping(count):
 
 
 if __name__ == "__main__":
-    print(json.dumps(globals()[sys.argv[1]](*map(json.loads, sys.argv[2:]))))
+    module, _, name = sys.argv[1].rpartition(".")
+    print(json.dumps(getattr(import_module(module or "__main__"), name)(*map(json.loads, sys.argv[2:]))))

@@ -46,6 +46,9 @@ RACES = {
     "guard-model": ("Dynamo's guards", sides("model_guard"), None, None),
     "first-key": ("SHA-256 of cloudpickle", sides("key_of_graph"), 0.5, 1),
     "triton-key": ("Triton's cache_key", sides("key_of_triton_kernel"), 1, None),
+    "joblib-hit": ("joblib's Memory", sides("hosts.joblib_hit"), 1, None),
+    "joblib-frame": ("joblib's Memory", sides("hosts.joblib_frame"), 3, None),
+    "triton-launch": ("Triton alone", sides("hosts.triton_launch"), None, None),
 }
 
 

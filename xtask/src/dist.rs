@@ -24,6 +24,8 @@ pub struct Options {
 enum Way {
     /// A wheel, left in target/dist
     Wheel,
+    /// Each extra from that wheel, with its example
+    Extras,
     /// A source distribution, left in target/dist
     Sdist,
     /// pip install git+file://...
@@ -61,6 +63,7 @@ pub fn run(options: &Options) -> Result<()> {
         let trial = Trial { sh: &sh, interpreter: &interpreter, tools: &tools, outside: outside.path() };
         match way {
             Way::Wheel => trial.pip_install(trial.maturin(&["build", "--release"])?),
+            Way::Extras => trial.extras(),
             Way::Sdist => trial.pip_install(trial.maturin(&["sdist"])?),
             Way::PipGit => trial.pip_install(format!("git+{}", git_url())),
             Way::CargoInstall => trial.cargo_install(),
@@ -107,6 +110,19 @@ impl Trial<'_> {
         expect(files, &[&LICENCES[..], &["py.typed", "command.pyi"]].concat())?;
         self.main_job(|| self.sh.cmd(venv.program("livescope")))?;
         self.main_job(|| venv.python(self.sh, ["-m", "livescope"]))
+    }
+
+    fn extras(&self) -> Result<()> {
+        let wheel = self.maturin(&["build", "--release"])?;
+        let _outside = self.sh.push_dir(self.outside);
+        for (host, result) in [("joblib", "[12, 18, 12]"), ("numba", "21.0"), ("triton", "-> 3.0")] {
+            let venv = self.interpreter.venv(self.sh, self.outside.join(format!("venv-{host}")), &[])?;
+            venv.pip_install(self.sh).arg(format!("{}[{host}]", wheel.display())).run()?;
+            let example = format!("cache_with_{host}.py");
+            self.sh.copy_file(root().join("docs/examples").join(&example), &example)?;
+            expect(venv.python(self.sh, [example]).env("TRITON_CACHE_DIR", "cache"), &[result])?;
+        }
+        Ok(())
     }
 
     fn cargo_install(&self) -> Result<()> {
