@@ -56,7 +56,8 @@ pub fn run(options: &Options) -> Result<()> {
     venv.install_package(&sh, "dev", &interpreter.folder().join("extension"))?;
 
     step("Stubs against the extension");
-    let stubtest = venv.python(&sh, ["-m", "mypy.stubtest", "livescope", "--mypy-config-file", "pyproject.toml"]);
+    let stubtest =
+        venv.python(&sh, ["-m", "mypy.stubtest", "livescope", "--mypy-config-file", "pyproject.toml"]);
     stubtest.args(["--allowlist", "xtask/stubtest-allowlist.txt"]).run()?;
 
     step("Python tests");

@@ -167,6 +167,21 @@ fn fingerprint<'py>(
     Ok(cpython::fingerprint(r#fn, options(r#fn.py(), [args, ignore, follow, hashers], strict)?)?.to_string())
 }
 
+/// For `livescope.integrations`: the fingerprint, or `None` if something is opaque.
+#[pyfunction]
+#[pyo3(signature = (r#fn, *, args, ignore, follow, hashers))]
+fn fingerprint_unless_opaque<'py>(
+    r#fn: &Bound<'py, PyAny>,
+    args: Given<'py>,
+    ignore: Given<'py>,
+    follow: Given<'py>,
+    hashers: Given<'py>,
+) -> PyResult<Option<String>> {
+    enter()?;
+    let options = options(r#fn.py(), [args, ignore, follow, hashers], false)?;
+    Ok(cpython::fingerprint_unless_opaque(r#fn, options)?.map(|key| key.to_string()))
+}
+
 /// In every later snapshot, an instance of `cls` counts as `fn(instance)`. The option `hashers` wins.
 #[pyfunction]
 fn register_hasher(cls: &Bound<'_, PyType>, r#fn: &Bound<'_, PyAny>) -> PyResult<()> {
@@ -255,6 +270,7 @@ pub fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {
     module.add_function(wrap_pyfunction!(cached, module)?)?;
     module.add_function(wrap_pyfunction!(diff, module)?)?;
     module.add_function(wrap_pyfunction!(fingerprint, module)?)?;
+    module.add_function(wrap_pyfunction!(fingerprint_unless_opaque, module)?)?;
     module.add_function(wrap_pyfunction!(register_hasher, module)?)?;
     module.add_function(wrap_pyfunction!(snapshot, module)?)
 }

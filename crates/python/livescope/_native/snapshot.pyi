@@ -13,6 +13,7 @@ __all__ = [
     "cached",
     "diff",
     "fingerprint",
+    "fingerprint_unless_opaque",
     "register_hasher",
     "snapshot",
 ]
@@ -126,6 +127,14 @@ def fingerprint(
     strict: bool = False,
 ) -> str: ...
 def register_hasher(cls: type[_T], fn: Callable[[_T], object]) -> None: ...
+def fingerprint_unless_opaque(
+    fn: object,
+    *,
+    args: Mapping[str, object] | None,
+    ignore: Iterable[str | QN],
+    follow: Iterable[str | ModuleType],
+    hashers: _Hashers | None,
+) -> str | None: ...
 def diff(old: Snapshot | str | bytes, new: Snapshot | str | bytes) -> list[Change]: ...
 @overload
 def cached(

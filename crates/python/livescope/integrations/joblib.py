@@ -8,6 +8,7 @@ from typing import Any
 
 import livescope
 import livescope.inspect
+from livescope._native.snapshot import fingerprint_unless_opaque
 from livescope.qual_names import QN
 
 from ._host import expect, importing, warn_of_unseen
@@ -63,14 +64,20 @@ class Memory(joblib.memory.Memory):  # type: ignore[misc]
 
 class _CachedFunction(joblib.memory.MemorizedFunc):  # type: ignore[misc]
     def _get_args_id(self, /, *args: object, **kwargs: object) -> str:
-        snapshot = self._snapshot(args, kwargs)
-        if opaque := snapshot.opaque:
-            name = str(getattr(self.func, "__qualname__", self.func_id))
-            if self._is_strict:
-                names = ", ".join(dependency.name for dependency in opaque)
-                raise livescope.OpaqueDependency(f"the key of {name} cannot see into: {names}")
-            warn_of_unseen(name, opaque, "a cached result may be stale")
-        return snapshot.fingerprint.partition("-")[2]  # joblib evicts only folders with a hexadecimal name
+        target, bound = self._call_to_key(args, kwargs)
+        key = fingerprint_unless_opaque(target, args=bound, **self._key_options)
+        if key is None:
+            snapshot = self._snapshot(args, kwargs)
+            self._report_opaque(snapshot.opaque)
+            key = snapshot.fingerprint
+        return key.partition("-")[2]  # joblib evicts only folders with a hexadecimal name
+
+    def _report_opaque(self, opaque: list[livescope.Dependency]) -> None:
+        name = str(getattr(self.func, "__qualname__", self.func_id))
+        if self._is_strict and opaque:
+            names = ", ".join(dependency.name for dependency in opaque)
+            raise livescope.OpaqueDependency(f"the key of {name} cannot see into: {names}")
+        warn_of_unseen(name, opaque, "a cached result may be stale")
 
     def _check_previous_func_code(self, stacklevel: int = 2) -> bool:
         return True  # the code is in the key, so the results of earlier code can stay
@@ -91,19 +98,23 @@ class _CachedFunction(joblib.memory.MemorizedFunc):  # type: ignore[misc]
         self.store_backend.store_metadata([self.func_id], {"manifest": snapshot.to_json()})
 
     def _snapshot(self, args: tuple[object, ...], kwargs: dict[str, object]) -> livescope.Snapshot:
+        target, bound = self._call_to_key(args, kwargs)
+        return livescope.snapshot(target, args=bound, **self._key_options)
+
+    def _call_to_key(
+        self, args: tuple[object, ...], kwargs: dict[str, object]
+    ) -> tuple[object, dict[str, object]]:
+        """The call, as a snapshot's target and `args`."""
         function = getattr(self.func, "__func__", self.func)  # a method's receiver is an argument
         if not inspect.isfunction(function):
-            return livescope.snapshot((self.func, args, kwargs), **self._key_options)
+            return (self.func, args, kwargs), {}
         if not hasattr(function, "__wrapped__"):
-            bound = livescope.inspect.bind(self.func, *args, **kwargs)
-            return livescope.snapshot(function, args=self._not_ignored(function, bound), **self._key_options)
+            return function, self._not_ignored(function, livescope.inspect.bind(self.func, *args, **kwargs))
         # As in joblib, a decorated function has the parameters of the function inside.
         receiver = (self.func.__self__,) if inspect.ismethod(self.func) else ()
         call = inspect.signature(function).bind(*receiver, *args, **kwargs)
         call.apply_defaults()
-        return livescope.snapshot(
-            (function, self._not_ignored(function, call.arguments)), **self._key_options
-        )
+        return (function, self._not_ignored(function, call.arguments)), {}
 
     def _not_ignored(self, function: Any, bound: dict[str, object]) -> dict[str, object]:
         if isinstance(self.ignore, str):

@@ -14,4 +14,4 @@ use livescope_runtime::unless_raised;
 pub use hashers::register_hasher;
 pub use livescope_dispatch::cpython::Cached;
 pub use options::Options;
-pub use snapshot::{Snapshot, fingerprint};
+pub use snapshot::{Snapshot, fingerprint, fingerprint_unless_opaque};

@@ -80,6 +80,16 @@ pub fn fingerprint(target: &Bound<'_, PyAny>, options: Options) -> PyResult<Fing
     Walk::of(target, &options, Purpose::Fingerprint, None)?.into_fingerprint()
 }
 
+/// The fingerprint, or `None` if something is opaque. It spares a disk cache the cost of a snapshot.
+#[doc(hidden)]
+pub fn fingerprint_unless_opaque(
+    target: &Bound<'_, PyAny>,
+    options: Options,
+) -> PyResult<Option<Fingerprint>> {
+    let walk = Walk::of(target, &options, Purpose::Fingerprint, None)?;
+    (!walk.has_opaque()).then(|| walk.into_fingerprint()).transpose()
+}
+
 pub(super) fn refuse_blind_spots(py: Python<'_>, manifest: &Manifest) -> PyResult<()> {
     let mut lines = String::new();
     for entry in manifest.distinct() {

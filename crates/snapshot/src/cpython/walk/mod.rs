@@ -191,6 +191,10 @@ impl<'a, 'py> Walk<'a, 'py> {
         self.key.graph().fingerprint(&self.python(), || self.py.check_signals())
     }
 
+    pub fn has_opaque(&self) -> bool {
+        !self.notes.opaque.is_empty()
+    }
+
     /// The guard, which holds `targets` weakly.
     pub fn into_guard(self, targets: &[Object<'py>]) -> Guard {
         drop((self.key, self.notes));

@@ -169,7 +169,7 @@ impl<'py> Walk<'_, 'py> {
 
     /// Records that the fingerprint cannot see all of this node.
     pub(super) fn opaque(&mut self, what: impl Into<String>) {
-        if self.key.is_on() && self.guard.is_on {
+        if self.key.is_on() {
             self.notes.opaque.push((self.visit.node, what.into()));
         }
     }
