@@ -316,6 +316,23 @@ def test_labels_keep_clear_of_each_other(run, write):
     ]
 
 
+def test_flow_labels_each_block(run, write):
+    write(
+        "loop.py",
+        "def f(n):\n    s = 0\n    for i in n:\n        s += i\n        if s: return\n    return s, i\n",
+    )
+    assert run("resolve", "loop.py:f", "--annotate", "--flow").stdout.splitlines()[3:10] == [
+        "3 │     for i in n:",
+        "  │     ┬",
+        "  │     inputs: n, s; outputs: i, s; carried: s; maybe unbound: i; exits: return",
+        "4 │         s += i",
+        "5 │         if s: return",
+        "  │         ┬",
+        "  │         inputs: s; exits: return",
+    ]
+    assert "--annotate" in run("resolve", "loop.py:f", "--flow", status=2).stderr
+
+
 def test_without_source_the_bytecode_is_read(run, write):
     write("made.py", "N = 7\nexec('def f(): return N')")
     text = run("resolve", "made.py:f", "--annotate").stdout

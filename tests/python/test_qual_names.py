@@ -46,6 +46,7 @@ def test_relatives():
         (lambda: QN("a", attr="b"), "base must be a QN"),
         (lambda: QN("a", subscript=B), "base must be a QN"),
         (lambda: QN(A, attr=B), "attr may only be a string"),
+        (lambda: QN(A, subscript="b.c"), "not one symbol"),
         (lambda: QN(A, subscript=0), "subscript must be a QN"),
         (lambda: QN(1), "string or a Literal"),
         (lambda: QN("a.b"), "from_str"),
@@ -134,3 +135,12 @@ def test_running_again_forgets_a_name_that_an_edit_removed():
     node = qual_names.resolve(ast.parse("a.b").body[0].value)
     node.value = ast.Constant(1)
     assert not anno.Basic.QN.exists(qual_names.resolve(node))
+
+
+def test_a_string_as_the_subscript_is_a_symbol():
+    assert QN(A, subscript="b") == QN(A, subscript=B)
+
+
+@pytest.mark.parametrize("text", ["a[-1]", "a[-1.5]", "a[-0.0]", "a[-2j]", "a[0]", "a[b[-1]].c"])
+def test_the_nodes_of_a_name_are_those_that_the_parser_gives(text):
+    assert ast.dump(from_str(text).ast(ast.Load())) == ast.dump(ast.parse(text, mode="eval").body)

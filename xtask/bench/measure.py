@@ -66,6 +66,61 @@ def resolve(field, passes=1):
     return [once_each(lambda fn: getattr(resolve(fn), field), functions) for _ in range(passes)][-1]
 
 
+def annotated_tree(what):
+    """`r.tree`, with one annotation asked of every node, or all of them, or all but those of `flow`."""
+    ast, livescope, anno = map(import_module, ("ast", "livescope", "livescope.anno"))
+    skipped = set() if what == "all" else {key for key in anno.Static if key is not anno.Static.SCOPE}
+
+    def one(function):
+        for node in ast.walk(livescope.resolve(function).tree):
+            anno.hasanno(node, "live_val")
+
+    def every(function):
+        for node in ast.walk(livescope.resolve(function).tree):
+            for key in anno.keys(node):
+                if key not in skipped:
+                    anno.getanno(node, key)
+
+    return once_each(one if what == "one" else every, workloads.library_functions())
+
+
+def conversion(side):
+    """AutoGraph from end to end, on livescope's passes or on its own."""
+    if side == "ours":
+        sys.path.append(str(pathlib.Path(__file__).parents[2] / "docs/examples"))
+        import_module("autograph").change_imports()
+    malt, unsupported = import_module("malt"), import_module("malt.core.unsupported_features_checker")
+    ast, inspect, textwrap = map(import_module, ("ast", "inspect", "textwrap"))
+
+    def both_convert(function):
+        with contextlib.suppress(Exception):
+            tree = ast.parse(textwrap.dedent(inspect.getsource(function)))
+            unsupported.verify(tree)
+            # AutoGraph's own passes fail on these.
+            return not any(isinstance(node, ast.AsyncFunctionDef | ast.Try) for node in ast.walk(tree))
+
+    import_module("importlib.util")
+    functions = list(filter(both_convert, workloads.library_functions()[::10]))
+    return once_each(lambda fn: malt.to_graph(fn, recursive=False, experimental_optional_features=None), functions)
+
+
+def small_pass(side, statement):
+    """What AutoGraph's templates do for every node that they copy or make."""
+    package = "livescope" if side == "ours" else "malt.pyct"
+    names = {name: import_module(f"{package}.{name}") for name in ("anno", "qual_names")}
+    bare, small = (import_module("ast").parse(text).body[0] for text in ("pass", "a = b.c"))
+    return repeated(statement, **names, bare=bare, small=small, key=names["anno"].Basic.ORIGIN)
+
+
+def flow_growth(scale):
+    """Time and memory of `flow.resolve` for 20,000 statements, in functions `scale` times the usual size."""
+    ast, flow = import_module("ast"), import_module("livescope.flow")
+    flow.resolve(ast.parse(workloads.branching_function(1)))
+    trees = [ast.parse(workloads.branching_function(2 * scale)) for _ in range(1000 // scale)]
+    before = resident()
+    return once_each(flow.resolve, trees) * len(trees), resident() - before
+
+
 def parser_alone():
     texts = map(import_module("livescope.inspect").getsource, workloads.library_functions())
     texts = ["if 1:\n" + text if text[0].isspace() else text for text in texts]

@@ -28,6 +28,13 @@ RACES = {
     "resolve": ("AutoGraph", (["resolve", "references"], ["autograph"]), 20, 50),
     "resolve-again": ("AutoGraph", (["resolve", "references", 2], ["autograph"]), 100, 500),
     "tree": ("AutoGraph", (["resolve", "tree"], ["autograph"]), 8, 20),
+    "tree-touched": ("AutoGraph", (["annotated_tree", "one"], ["autograph"]), None, None),
+    "tree-annotated": ("AutoGraph", (["annotated_tree", "without flow"], ["autograph"]), None, None),
+    "tree-with-flow": ("AutoGraph, no flow", (["annotated_tree", "all"], ["autograph"]), None, None),
+    "conversion": ("AutoGraph's own passes", sides("conversion"), 1.5, 2),
+    "hasanno-miss": ("AutoGraph", sides("small_pass", "anno.hasanno(bare, key)"), 1, 2),
+    "copyanno-miss": ("AutoGraph", sides("small_pass", "anno.copyanno(bare, small, key)"), 1, 2),
+    "qual-names": ("AutoGraph", sides("small_pass", "qual_names.resolve(small)"), 2, 5),
     "getsource": ("inspect", sides("inspection", "getsource"), 10, 50),
     "getfullargspec": ("inspect", sides("inspection", "getfullargspec"), 10, 20),
     "bind": ("Signature.bind", sides("bind"), 8, 20),
@@ -126,8 +133,9 @@ def parser_share(row):
 
 def growth(row):
     verdicts = []
-    for what in "function", "file", "graph":
-        usual, *larger = best([["growth", what, scale] for scale in (1, 10, 100)])
+    for what in "function", "file", "graph", "flow":
+        measurement = ["flow_growth"] if what == "flow" else ["growth", what]
+        usual, *larger = best([[*measurement, scale] for scale in (1, 10, 100)])
         times, sizes = ([costs[index] / usual[index] for costs in larger] for index in (0, 1))
         text = "{:8} 10x, 100x as large; per unit: time {:.2f}x, {:.2f}x; memory {:.2f}x, {:.2f}x"
         verdicts.append(

@@ -75,6 +75,22 @@ def function_text(name, statements=10, calls=()):
     return "\n".join([*lines, "    return " + " + ".join(["x", *(f"{call}(x)" for call in calls)]), ""])
 
 
+def branching_function(pieces):
+    """One loop around `pieces` groups of ten statements, each with variables of its own."""
+    piece = """
+        a{n} = a{m} + step
+        for i{n} in range(a{n}):
+            if i{n} and total:
+                b{n} = i{n}
+                continue
+            try:
+                total += g(b{n})
+            finally:
+                a{n} -= 1
+        if total > a{n}: return a{n}"""
+    return "def f(a0, step, total):\n    while step:" + "".join(piece.format(n=n + 1, m=n) for n in range(pieces))
+
+
 PRELUDE = "import math\nSCALE = 2.0\nTABLE = {'k': 1}\n"
 
 

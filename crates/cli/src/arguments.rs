@@ -66,6 +66,9 @@ pub struct Resolve {
     /// Show the source, with labels under the names
     #[arg(long, conflicts_with = "json")]
     pub annotate: bool,
+    /// With --annotate, also label each if, loop, try, with and match with its variables
+    #[arg(long, requires = "annotate")]
+    pub flow: bool,
     /// Print one line of JSON for each function
     #[arg(long)]
     pub json: bool,

@@ -46,7 +46,7 @@ impl Flow {
         }
         let live = self.live_out(statement);
         block.outputs.retain(|id| live.binary_search(id).is_ok());
-        let may_be_unbound = |&id: &VariableId| !self.is_bound_in(statement, id);
+        let may_be_unbound = |&id: &VariableId| !self.is_bound_at(statement, |copy| &copy.facts, id);
         block.maybe_unbound =
             block.outputs.iter().chain(&block.carried).copied().filter(may_be_unbound).collect();
         tidy(&mut block.maybe_unbound);

@@ -134,6 +134,7 @@ impl Flow {
         let frame = &frames[id];
         reaching::solve(frame, variables, |effect, facts| match effect {
             Effect::Enter(statement) => statements[statement].facts = Some(facts.clone()),
+            Effect::Leave(statement) => statements[statement].facts_after = Some(facts.clone()),
             Effect::Read(_, Some(node)) => {
                 if let Some(Use::OwnRead(_, known)) = uses.get_mut(node) {
                     join(known, facts);

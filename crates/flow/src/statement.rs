@@ -30,9 +30,14 @@ pub(crate) struct Statement {
     pub next_copy: Option<StatementId>,
     /// The facts on entry; `None` if no path leads here.
     pub facts: Option<SharedSet>,
+    /// The facts at its end, or just before its jump.
+    pub facts_after: Option<SharedSet>,
     pub live_before: SharedSet,
     pub live_after: SharedSet,
 }
+
+/// Picks the facts at the start or at the end of a statement.
+type FactsAt = fn(&Statement) -> &Option<SharedSet>;
 
 impl Statement {
     /// One that starts with the next effect of `frame`.
@@ -47,6 +52,7 @@ impl Statement {
             effects: frame.effects.len()..frame.effects.len(),
             next_copy: None,
             facts: None,
+            facts_after: None,
             live_before: SharedSet::new(0),
             live_after: SharedSet::new(0),
         }
@@ -94,12 +100,21 @@ impl Flow {
     /// The function's own variables that are bound on every path to a statement. There are none if no path
     /// leads to it.
     pub fn surely_bound_in(&self, statement: NodeId) -> Vec<VariableId> {
-        let own = self.copies(statement).take(1).flat_map(|copy| self.own(copy));
-        own.map(|(id, _)| id).filter(|&id| self.is_bound_in(statement, id)).collect()
+        self.surely_bound(statement, |copy| &copy.facts)
     }
 
-    pub(crate) fn is_bound_in(&self, statement: NodeId, variable: VariableId) -> bool {
-        let mut states = self.copies(statement).filter_map(|copy| copy.facts.as_ref()).peekable();
+    /// The same, at the end of a statement, or for a jump just before it is taken.
+    pub fn surely_bound_out(&self, statement: NodeId) -> Vec<VariableId> {
+        self.surely_bound(statement, |copy| &copy.facts_after)
+    }
+
+    fn surely_bound(&self, statement: NodeId, at: FactsAt) -> Vec<VariableId> {
+        let own = self.copies(statement).take(1).flat_map(|copy| self.own(copy));
+        own.map(|(id, _)| id).filter(|&id| self.is_bound_at(statement, at, id)).collect()
+    }
+
+    pub(crate) fn is_bound_at(&self, statement: NodeId, at: FactsAt, variable: VariableId) -> bool {
+        let mut states = self.copies(statement).filter_map(|copy| at(copy).as_ref()).peekable();
         states.peek().is_some() && states.all(|facts| is_bound(self[variable].facts, facts))
     }
 

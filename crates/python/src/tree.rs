@@ -145,7 +145,8 @@ impl Pass {
             Scope | ArgsScope | CondScope | IterateScope | BodyScope | OrelseScope | ArgsAndBodyScope => {
                 Self::Scopes
             }
-            LiveIn | LiveOut | DefinedIn | SurelyBoundIn | Block | Definitions | IsSurelyBound => Self::Flow,
+            LiveIn | LiveOut | DefinedIn | SurelyBoundIn | SurelyBoundOut | Block | Definitions
+            | IsSurelyBound => Self::Flow,
             LiveValue | ValueName | Class | ClassName | Reference | ExtraLoopTest => Self::Values,
         }
     }

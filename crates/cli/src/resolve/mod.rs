@@ -2,6 +2,7 @@
 
 mod annotate;
 mod chains;
+mod flow;
 mod json;
 mod table;
 
@@ -43,7 +44,7 @@ pub fn run(target: &Target<'_>, options: &Resolve, output: &mut Output<'_>) -> R
             if index > 0 {
                 output.line("")?;
             }
-            print_for_people(member, &resolution, options.annotate, output)?;
+            print_for_people(member, &resolution, options, output)?;
         }
         if options.check {
             faults.extend(chains::faults(py, &resolution)?);
@@ -56,7 +57,7 @@ pub fn run(target: &Target<'_>, options: &Resolve, output: &mut Output<'_>) -> R
 fn print_for_people(
     member: &Member<'_>,
     resolution: &Resolution,
-    annotate: bool,
+    options: &Resolve,
     output: &mut Output<'_>,
 ) -> Result<(), Failure> {
     let py = member.callable.py();
@@ -66,8 +67,14 @@ fn print_for_people(
 
     let chains = chains::longest(py, resolution)?;
     match resolution.analysis().parsed(py).map(|parsed| parsed.written()) {
-        Ok(Some(definition)) if annotate => {
-            return output.line(annotate::render(definition, &chains, Vec::new(), output.columns()));
+        Ok(Some(definition)) if options.annotate => {
+            let blocks = if options.flow {
+                flow::labels(resolution.analysis(), output.columns())
+            } else {
+                Ok(Vec::new())
+            };
+            let blocks = blocks.map_err(|error| Failure::Explained(format!("{name}: {error}")))?;
+            return output.line(annotate::render(definition, &chains, blocks, output.columns()));
         }
         Ok(_) => {}
         Err(error) => {

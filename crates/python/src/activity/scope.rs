@@ -7,7 +7,8 @@ use livescope::activity::{Region, RegionId, ScopeKind, Uses};
 use livescope::anno::Id;
 use livescope::qual_names::NameId;
 use pyo3::prelude::*;
-use pyo3::types::{PyDict, PyFrozenSet, PyFrozenSetBuilder};
+use pyo3::types::frozenset::PyFrozenSetBuilder;
+use pyo3::types::{PyDict, PyFrozenSet};
 use pyo3::{PyTraverseError, PyVisit};
 
 use super::findings::Findings;

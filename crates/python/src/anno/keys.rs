@@ -32,6 +32,7 @@ keys! {
     LiveOut = "Static" "LIVE_VARS_OUT",
     DefinedIn = "Static" "DEFINED_VARS_IN",
     SurelyBoundIn = "Static" "SURELY_BOUND_IN",
+    SurelyBoundOut = "Static" "SURELY_BOUND_OUT",
     Block = "Static" "BLOCK",
     Definitions = "Static" "DEFINITIONS",
     IsSurelyBound = "Static" "IS_SURELY_BOUND",

@@ -8,7 +8,8 @@ use livescope::flow::{DefinitionId, Flow, VariableId, is_block};
 use livescope::syntax::{Kind, Tree};
 use livescope_runtime::{Exception, Once, intern};
 use pyo3::prelude::*;
-use pyo3::types::{PyFrozenSet, PyFrozenSetBuilder, PyTuple};
+use pyo3::types::frozenset::PyFrozenSetBuilder;
+use pyo3::types::{PyFrozenSet, PyTuple};
 use pyo3::{IntoPyObjectExt, PyTraverseError, PyVisit};
 
 use super::block::PyBlock;
@@ -17,7 +18,8 @@ use crate::qual_names::NameObjects;
 
 type Object<'py> = Bound<'py, PyAny>;
 
-const STATEMENT_KEYS: KeySet = KeySet::of(&[Key::LiveIn, Key::LiveOut, Key::DefinedIn, Key::SurelyBoundIn]);
+const STATEMENT_KEYS: KeySet =
+    KeySet::of(&[Key::LiveIn, Key::LiveOut, Key::DefinedIn, Key::SurelyBoundIn, Key::SurelyBoundOut]);
 
 /// The keys that a node gets. They are known before the analysis has run.
 #[inline]
@@ -89,6 +91,7 @@ impl Analysis for FlowAnnotations {
             Key::LiveOut => self.flow.live_out(node),
             Key::DefinedIn => self.flow.defined_in(node),
             Key::SurelyBoundIn => self.flow.surely_bound_in(node),
+            Key::SurelyBoundOut => self.flow.surely_bound_out(node),
             Key::IsSurelyBound => return self.flow.is_surely_bound(node).into_bound_py_any(py),
             Key::Block => return self.block(py, node)?.into_bound_py_any(py),
             _ => {
