@@ -123,15 +123,10 @@ NESTED = """
 """
 
 
-def test_a_cached_function_that_calls_another_has_one_key_in_every_process(run, tmp_path):
-    script = "import nested"
-    outputs = [
-        run(script, {"nested.py": NESTED}, STORE=str(tmp_path / "store"), RATE=rate, PYTHONWARNINGS="error")
-        for rate in "223"
-    ]
-    assert [done.stdout for done in outputs] == ["computed\n3 3\n", "3 3\n", "computed\n4 4\n"], outputs[
-        0
-    ].stderr
+def test_a_cached_function_that_calls_another_has_one_key_in_every_process_and_folder(run, tmp_path):
+    for rate, printed in ("2", "computed\n3 3\n"), ("2", "3 3\n"), ("3", "computed\n4 4\n"):
+        done = run(NESTED, STORE=str(tmp_path / "store"), RATE=rate, PYTHONWARNINGS="error")
+        assert done.stdout == printed, done.stderr
 
 
 def test_a_miss_says_what_changed(m, tmp_path, capsys):

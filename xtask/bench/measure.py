@@ -101,7 +101,9 @@ def conversion(side):
 
     import_module("importlib.util")
     functions = list(filter(both_convert, workloads.library_functions()[::10]))
-    return once_each(lambda fn: malt.to_graph(fn, recursive=False, experimental_optional_features=None), functions)
+    return once_each(
+        lambda fn: malt.to_graph(fn, recursive=False, experimental_optional_features=None), functions
+    )
 
 
 def small_pass(side, statement):

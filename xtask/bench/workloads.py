@@ -88,7 +88,9 @@ def branching_function(pieces):
             finally:
                 a{n} -= 1
         if total > a{n}: return a{n}"""
-    return "def f(a0, step, total):\n    while step:" + "".join(piece.format(n=n + 1, m=n) for n in range(pieces))
+    return "def f(a0, step, total):\n    while step:" + "".join(
+        piece.format(n=n + 1, m=n) for n in range(pieces)
+    )
 
 
 PRELUDE = "import math\nSCALE = 2.0\nTABLE = {'k': 1}\n"

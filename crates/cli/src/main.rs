@@ -1,4 +1,5 @@
 //! The `livescope` binary: the command, with a Python of its own.
+#![allow(unsafe_code, reason = "starting and ending an interpreter has no safe form with these settings")]
 
 use std::env;
 use std::ffi::CString;

@@ -2,6 +2,8 @@
 
 import contextlib
 import inspect
+import os
+import urllib.parse
 from collections.abc import Callable, Iterable, Mapping
 from types import ModuleType
 from typing import Any
@@ -59,6 +61,10 @@ class Memory(joblib.memory.Memory):  # type: ignore[misc]
             is_async = isinstance(cached, joblib.memory.AsyncMemorizedFunc)
             cached.__class__ = _AsyncCachedFunction if is_async else _CachedFunction
             cached._key_options, cached._is_strict = self._key_options, self._is_strict
+            if cached.func_id.startswith(("__main__", "__mp_main__")):
+                # joblib's folder has the script's path or the cell's hash in it, which the key leaves out.
+                name = getattr(cached.func, "__qualname__", type(cached.func).__qualname__)
+                cached.func_id = os.path.join("__main__", urllib.parse.quote(name))
         return cached
 
 
