@@ -1,7 +1,6 @@
 """The user's code and settings, where only a library's own machinery leads to them."""
 
 import pytest
-
 from livescope import fingerprint, snapshot
 
 ACCESSOR = """

@@ -153,7 +153,7 @@ def test_arguments_count_whole_and_in_any_order():
 
 def test_a_private_parameter_goes_by_either_name():
     class K:
-        def m(self, __x): ...
+        def m(self, __x): ...  # noqa: PYI063
 
     written, stored = (livescope.fingerprint(K.m, args={name: 1}) for name in ("__x", "_K__x"))
     assert written == stored != livescope.fingerprint(K.m, args={"__x": 2})

@@ -3,11 +3,10 @@
 import os
 import types
 
-import pytest
-from test_snapshot_rules import NOTICED, UNNOTICED, verdicts
-
 import livescope
+import pytest
 from livescope import fingerprint, snapshot
+from test_snapshot_rules import NOTICED, UNNOTICED, verdicts
 
 VARIABLE_READS = [
     "return os.getenv('LS_A')",

@@ -122,7 +122,7 @@ def test_a_recursion_error_is_an_answer_only_if_the_caller_left_room():
 
 
 class Private:
-    def method(self, __x, __a__x=0, __dunder__=0):
+    def method(self, __x, __a__x=0, __dunder__=0):  # noqa: PYI063
         return __x
 
 

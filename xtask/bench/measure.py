@@ -167,7 +167,7 @@ def launch(side):
     return repeated("call(array, array, 3)", call=call, array=array)
 
 
-def triton_launch(side):
+def triton_binder(side):
     """Both sides key on each tensor's dtype and alignment, the int's divisibility, and a static keyword."""
     jit = import_module("triton.runtime.jit")
     kernel, tensor = workloads.module_from(workloads.TRITON_KERNEL).kernel, workloads.Tensor()

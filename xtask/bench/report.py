@@ -41,7 +41,7 @@ RACES = {
     "code-cache": ("AutoGraph", sides("code_cache"), 4, 15),
     "guarded-hit": ("lru_cache, unguarded", sides("hit"), 0.5, 1.5),
     "dispatch": ("Numba, unguarded", sides("launch"), 1, 2),
-    "triton-launch": ("Triton's binder and key", sides("triton_launch"), None, None),
+    "triton-binder": ("Triton's binder and key", sides("triton_binder"), None, None),
     "guard-table": ("ours with 10 entries", (["guard", "table", 100_000], ["guard", "table", 10]), 0.5, 1),
     # Before 3.12 there are no watchers, so this one has no aim there.
     "guard-graph": (
