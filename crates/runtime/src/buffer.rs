@@ -58,24 +58,22 @@ impl<'py> Buffer<'py> {
         self.per_axis(self.view.strides)
     }
 
-    /// `b'C'` or `b'F'` if the items lie side by side in C or in Fortran order.
-    pub fn contiguous_order(&self) -> Option<u8> {
+    /// Whether the items lie side by side in C order.
+    fn is_contiguous(&self) -> bool {
         // SAFETY: the view is valid.
-        [b'C', b'F']
-            .into_iter()
-            .find(|&order| unsafe { ffi::PyBuffer_IsContiguous(&*self.view, order as _) } != 0)
+        unsafe { ffi::PyBuffer_IsContiguous(&*self.view, b'C' as _) != 0 }
     }
 
-    /// Gives `consume` all the bytes, piece by piece: as they lie if they are contiguous, else in C order.
+    /// Gives `consume` all the bytes, piece by piece, in C order.
     ///
     /// Each piece is a copy, because Python code may write to the memory at any time. Signal handlers run
     /// between pieces, and their exception ends the reading.
     pub fn read(&self, py: Python<'py>, mut consume: impl FnMut(&[u8])) -> PyResult<()> {
         let (shape, strides) = (self.shape(), self.strides());
         // The innermost axes that lie side by side are one run of bytes; the outer ones are counted through.
-        let (mut outer, mut run) = match self.contiguous_order() {
-            Some(_) => (0, self.view.len),
-            None => (shape.len(), self.view.itemsize),
+        let (mut outer, mut run) = match self.is_contiguous() {
+            true => (0, self.view.len),
+            false => (shape.len(), self.view.itemsize),
         };
         while outer > 0 && strides[outer - 1] == run {
             outer -= 1;

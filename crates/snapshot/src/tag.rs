@@ -65,9 +65,11 @@ pub(crate) enum Tag {
     /// The format of a buffer.
     Buffer = b'A',
     /// A buffer's bytes, in C order.
-    RowMajor = b'r',
-    /// A buffer's bytes, in Fortran order.
-    ColumnMajor = b'k',
+    Items = b'r',
+    /// What a row's reader gives.
+    Parts = b'P',
+    /// A piece of a pydantic schema.
+    Schema = b'V',
     /// What `__reduce_ex__` gives.
     Reduced = b'R',
     /// An object that pickles as a name.

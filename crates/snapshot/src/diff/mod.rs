@@ -62,6 +62,10 @@ impl fmt::Display for Change {
     }
 }
 
+/// What a library has compiled a class into. It changes with the members that it was made from, so it is
+/// named only if nothing else explains the change.
+pub(crate) const COMPILED_MEMBER: &str = "<schema>";
+
 const ABSENT: &str = "<absent>";
 
 fn transition(name: &str, old: Option<&str>, new: Option<&str>) -> String {
@@ -131,6 +135,10 @@ fn by_digests(old: &Manifest, new: &Manifest) -> Vec<Change> {
     // A library's class is no owner until it gets its first patch, and then no code has changed.
     if let (true, Some(nearest)) = (changes.is_empty(), with_other_code.first()) {
         changes.extend(with_other_code.iter().filter(|change| change.owner == nearest.owner).cloned());
+    }
+    let is_compiled = |change: &Change| change.name.ends_with(COMPILED_MEMBER);
+    if !changes.iter().all(is_compiled) {
+        changes.retain(|change| !is_compiled(change));
     }
     without_copies(changes)
 }

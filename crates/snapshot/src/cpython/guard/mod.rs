@@ -40,7 +40,6 @@ use pyo3::{PyTraverseError, PyVisit};
 
 use check::Checks;
 pub(crate) use livescope_runtime::Address;
-pub(crate) use livescope_runtime::function::FIELD_NAMES as FUNCTION_FIELDS;
 pub(crate) use livescope_runtime::object::instance_dict;
 pub(crate) use probe::{Probe, View};
 pub(crate) use recorder::Recorder;

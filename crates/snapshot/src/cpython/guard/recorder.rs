@@ -154,7 +154,7 @@ impl<'py> Recorder<'py> {
         self.one(dict, Probe::Entry(name))
     }
 
-    /// Notes the values that were read for [`FUNCTION_FIELDS`](super::FUNCTION_FIELDS).
+    /// Notes the values that were read for [`FIELD_NAMES`](livescope_runtime::function::FIELD_NAMES).
     pub fn function(&mut self, function: &Bound<'py, PyFunction>, fields: &[Option<Object<'py>>; 5]) {
         if !self.is_on {
             return;

@@ -91,6 +91,11 @@ impl<'a, 'py> Libraries<'a, 'py> {
         }
     }
 
+    /// Whether the loaded module is a library's, even if it is followed.
+    pub fn is_installed(&mut self, module: &str) -> bool {
+        self.is_followed(module) || self.of_name(module).is_some()
+    }
+
     /// The release that importing the module would load, found without importing it. `None` also if only
     /// importing it can tell, as when a package extends its `__path__` to find plugins.
     pub fn of_importable(&mut self, module: &str) -> PyResult<Option<Release>> {

@@ -173,7 +173,10 @@ impl<'py> Walk<'_, 'py> {
             }
             LeftOut::Attributes(hidden) => {
                 for (name, path) in hidden.iter().filter(|(name, _)| names.contains(*name)) {
-                    let found = path.split('.').try_fold(value.clone(), |object, step| object.getattr(step));
+                    let found = path.split('.').try_fold(value.clone(), |object, step| {
+                        step.strip_suffix("()")
+                            .map_or_else(|| object.getattr(step), |it| object.call_method0(it))
+                    });
                     self.depend_on_left_out(value, name, unless_raised(self.py, found)?)?;
                 }
             }

@@ -101,7 +101,7 @@ pub(crate) struct Walk<'a, 'py> {
     layouts: AHashMap<Address, Rc<Layout<'py>>>,
     /// The target and what it wraps, which are entered even in a library.
     entered: AHashMap<Address, Object<'py>>,
-    /// Attributes that `ignore` names, of objects that count whole.
+    /// Attributes that `ignore` or a row names, of objects that count whole.
     ignored_attributes: AHashMap<Address, Vec<Object<'py>>>,
     has_imported: bool,
 }
@@ -234,6 +234,7 @@ impl<'a, 'py> Walk<'a, 'py> {
             Task::Value(value) => self.value(value),
             Task::StandIn(value) => self.value_without_hasher(value),
             Task::State(object) => self.state(object),
+            Task::Schema(schema) => self.schema(schema),
             Task::Members(members) => self.members(members),
             Task::Code(function, first) => self.code(function, first.as_ref(), false),
             Task::Describer(function, first) => self.code(function, Some(first), true),

@@ -23,6 +23,8 @@ pub(crate) enum Task<'py> {
     StandIn(Object<'py>),
     /// What an object holds, whatever hashers and the registry say about it.
     State(Object<'py>),
+    /// A piece of a pydantic schema.
+    Schema(Object<'py>),
     /// The members of a set.
     Members(Rc<[Object<'py>]>),
     /// A function's code and what that reads, given the first argument if it is known.
@@ -44,6 +46,7 @@ impl Task<'_> {
             Self::State(object) => (2, Address::of(object), Address::NONE),
             Self::Code(function, first) => (3, Address::of(function), Address::of_optional(first.as_ref())),
             Self::Describer(function, first) => (4, Address::of(function), Address::of(first)),
+            Self::Schema(object) => (5, Address::of(object), Address::NONE),
             Self::Target(_) | Self::Members(_) | Self::Note(_) => return None,
         })
     }

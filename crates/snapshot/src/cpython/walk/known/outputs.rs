@@ -1,27 +1,10 @@
-//! What only takes output or orders threads. Its state is no input to a result, so it counts by its class.
+//! Standard output and error. What is written to them is no input to a result.
 
 use livescope_runtime::{class, intern, module};
 use pyo3::prelude::*;
 
 use crate::cpython::classes::stored;
 use crate::cpython::walk::Object;
-
-/// Whether the class's instances, and those of its subclasses, are outputs or locks.
-pub(crate) fn is_output(module: &str, name: &str) -> bool {
-    matches!(
-        (module, name),
-        ("logging", "Logger" | "LoggerAdapter" | "Handler")
-            | ("_thread", "lock" | "RLock")
-            | ("threading", "_RLock" | "Condition" | "Semaphore" | "Barrier")
-            | ("asyncio.locks", "Lock" | "Condition" | "Semaphore" | "Barrier")
-            | ("multiprocessing.synchronize" | "multiprocess.synchronize", "SemLock" | "Condition")
-            | ("filelock._api", "BaseFileLock")
-            | ("loguru._logger", "Logger")
-            | ("rich.console", "Console")
-            | ("rich.progress", "Progress")
-            | ("tqdm.std", "tqdm")
-    )
-}
 
 const STANDARD_OUTPUTS: [&str; 4] = ["stdout", "stderr", "__stdout__", "__stderr__"];
 

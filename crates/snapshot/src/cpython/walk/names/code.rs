@@ -12,9 +12,9 @@ use pyo3::types::PyFunction;
 use super::CodeContext;
 use crate::DependencyKind;
 use crate::cpython::classes::{stored_text, text};
-use crate::cpython::guard::View;
+use crate::cpython::guard::{Probe, View};
 use crate::cpython::walk::values::function::Fields;
-use crate::cpython::walk::{Object, Task, Walk};
+use crate::cpython::walk::{Object, Task, Walk, known};
 use crate::tag::Tag;
 
 impl<'py> Walk<'_, 'py> {
@@ -26,11 +26,15 @@ impl<'py> Walk<'_, 'py> {
         is_describer: bool,
     ) -> PyResult<()> {
         let fields = self.fields(function)?;
-        let (analysis, code) = (Analysis::of_bytecode(&fields.code)?, Code::cast(fields.code.clone())?);
+        let code = Code::cast(fields.code.clone())?;
         if !is_describer && self.guard.is_on {
             self.begin_definition(stored_text(function, "__qualname__").unwrap_or_default());
         }
         self.key.tag(Tag::Code);
+        if self.derived_code(&code, &fields)? {
+            return Ok(());
+        }
+        let analysis = Analysis::of_bytecode(&fields.code)?;
         self.put_code(&fields.code, &analysis)?;
         if !analysis.details().is_understood {
             self.opaque("bytecode that no compiler of this Python makes");
@@ -53,6 +57,19 @@ impl<'py> Walk<'_, 'py> {
             self.put(&inner.inner)?;
         }
         Ok(())
+    }
+
+    /// Writes code that a library has generated from what counts anyway, and says whether it is that.
+    fn derived_code(&mut self, code: &Code<'py>, fields: &Fields<'py>) -> PyResult<bool> {
+        let Some((maker, names)) = known::derived_code(code) else { return Ok(false) };
+        let default = |name: &&str| {
+            let name = self.identifier(name);
+            self.guard.one(fields.keyword_defaults.as_ref()?, Probe::Entry(&name))
+        };
+        let Some(inputs) = names.iter().map(default).collect::<Option<Vec<_>>>() else { return Ok(false) };
+        let release = self.libraries.of_name(maker).unwrap_or_default();
+        self.key.library_name(&release, maker);
+        inputs.iter().try_for_each(|input| self.put(input)).map(|()| true)
     }
 
     fn defaults(

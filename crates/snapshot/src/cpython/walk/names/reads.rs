@@ -3,6 +3,7 @@
 use ahash::AHashSet;
 use livescope_activity::{Origin, Read, ReadId, Reads, Step, Usage};
 use livescope_anno::Table;
+use livescope_bytecode::{Call, Callee};
 use livescope_live_values::cpython::Analysis;
 use livescope_live_values::{Outcomes, resolve};
 use livescope_qual_names::{NameId, QualName};
@@ -167,6 +168,22 @@ impl<'py> Walk<'_, 'py> {
                 (_, Some(name)) => self.note_stray_name(name),
                 _ => {}
             }
+        }
+        let sees_memory_order = |call: &Call| {
+            let name = match call.callee {
+                Callee::Read(read) => attribute(read).or_else(|| match reads[read].step {
+                    Step::Variable(variable) => Some(&reads.symbols()[reads[variable].name]),
+                    _ => None,
+                }),
+                Callee::Method(name) => Some(&reads.symbols()[name]),
+                _ => None,
+            };
+            let count = if call.is_starred { usize::MAX } else { call.arguments.len() };
+            name.is_some_and(|name| known::sees_memory_order(name, count))
+                || call.keywords.iter().any(|&(keyword, _)| &reads.symbols()[keyword] == "order")
+        };
+        if counter.analysis.details().calls.iter().any(sees_memory_order) {
+            self.note_stray_name("strides");
         }
         for &name in &counter.analysis.details().attributes {
             self.note_stray_name(&reads.symbols()[name]);

@@ -8,7 +8,7 @@ use crate::cpython::walk::{Object, Walk};
 use crate::tag::Tag;
 
 impl<'py> Walk<'_, 'py> {
-    /// Writes the format, shape, memory order and bytes. False, with nothing written, if the object gives no
+    /// Writes the format, shape and bytes. False, with nothing written, if the object gives no
     /// buffer or one that holds addresses.
     pub(super) fn buffer(&mut self, object: &Object<'py>) -> PyResult<bool> {
         let py = self.py;
@@ -20,10 +20,7 @@ impl<'py> Walk<'_, 'py> {
         out.number(buffer.item_size());
         out.number(buffer.shape().len());
         buffer.shape().iter().for_each(|&length| out.number(length as usize));
-        out.open(
-            if buffer.contiguous_order() == Some(b'F') { Tag::ColumnMajor } else { Tag::RowMajor },
-            buffer.size(),
-        );
+        out.open(Tag::Items, buffer.size());
         buffer.read(py, |piece| out.content(piece))?;
         self.notes.parts.add_buffer(&buffer);
         self.note_memory(&buffer);

@@ -44,7 +44,9 @@ impl<'py> Walk<'_, 'py> {
         self.field(class, "__mro__");
         let bases = self.field(class, "__bases__");
         self.put_as("__bases__", bases)?;
-        self.members_of(class, Bookkeeping::Class, name.rsplit('.').next())?;
+        let prefix = name.rsplit('.').next().unwrap_or_default();
+        self.model_members(class, prefix)?;
+        self.members_of(class, Bookkeeping::Class, Some(prefix))?;
         self.settings_sources(class)?;
         self.virtual_subclasses(class)?;
         self.value_aliases(class)?;

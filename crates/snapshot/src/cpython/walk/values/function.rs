@@ -66,13 +66,11 @@ impl<'py> Walk<'_, 'py> {
         let name = format!("{}.{definition}", module.as_ref().and_then(text).unwrap_or_default());
         self.key.library_name(release, &name);
         self.put_code(&fields.code, &*Analysis::of_bytecode(&fields.code)?)?;
-        // Its cells hold a cache of the dispatch.
-        if name == "functools.singledispatch.<locals>.wrapper" {
-            let registry = self.field(function, "registry");
-            self.put_optional(registry)?;
-            for made_with_it in ["register", "dispatch", "registry", "_clear_cache"] {
-                self.ignore_attribute(function, made_with_it);
-            }
+        let known::Closure { instead_of_cells, scratch } = known::closure(&name);
+        scratch.iter().for_each(|name| self.ignore_attribute(function, name));
+        if let Some(name) = instead_of_cells {
+            let value = self.field(function, name);
+            self.put_optional(value)?;
             return self.function_attributes(function).map(|()| true);
         }
         self.put_optional(fields.defaults)?;

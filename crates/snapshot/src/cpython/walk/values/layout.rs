@@ -63,7 +63,13 @@ pub(crate) struct Layout<'py> {
     pub has_identity: bool,
     /// Whether its buffer, if it has one, is all that an instance holds besides its attributes.
     pub is_only_a_buffer: bool,
-    pub hidden_attributes: Option<&'static [known::HiddenAttribute]>,
+    /// What the rows of the class and its bases say.
+    pub scratch: Vec<&'static str>,
+    pub hidden: Vec<&'static [known::HiddenAttribute]>,
+    pub reader: Option<known::Reader>,
+    pub unwatched: Option<&'static str>,
+    /// Whether a row says all that counts of an instance.
+    pub is_described: bool,
     /// Whether a store into an instance runs no code. It is worked out on first use.
     pub stores_plainly: Cell<Option<bool>>,
     pub may_have_padding: bool,
@@ -95,10 +101,14 @@ impl<'py> Walk<'_, 'py> {
         let py = self.py;
         let native = native_base(class);
         let (mut listed, mut is_enum, mut own_slots) = (None, false, Vec::new());
-        let mut hidden_attributes = None;
+        let mut rows = Vec::new();
         for base in class::mro(class).iter().filter_map(|base| base.cast_into::<PyType>().ok()) {
             let (module, name) = (module_name(&base), qualname(&base));
-            hidden_attributes = hidden_attributes.or_else(|| known::hidden_attributes(&module, &name));
+            // A user's package may have a library's name.
+            let row = known::row(&module, &name)
+                .filter(|_| !is_written_in_python(&base) || self.libraries.is_installed(&module))
+                .or_else(|| is_written_in_python(&base).then(|| known::row_of_decorated(&base))?);
+            rows.extend(row);
             is_enum |= module == "enum" && name == "Enum";
             // A subclass written in C may hold more than its base does.
             let fits = |contents: &Contents| {
@@ -106,9 +116,7 @@ impl<'py> Walk<'_, 'py> {
                     || base.is(&native)
                     || is_written_in_python(&base)
             };
-            listed = listed.or_else(|| {
-                known::contents(&module, &name).filter(fits).map(|contents| (contents, base.is(class)))
-            });
+            listed = listed.or_else(|| row?.contents.filter(fits).map(|contents| (contents, base.is(class))));
             let slots = class::declared_slots(&base).unwrap_or_default();
             own_slots.extend(slots.into_iter().map(|(name, descriptor)| (name.into_any(), descriptor)));
         }
@@ -119,7 +127,12 @@ impl<'py> Walk<'_, 'py> {
             let member = |class| class_member(class, name).map(|member| Address::of(&member));
             member(class) != member(&native)
         };
-        let pickling = if is_enum {
+        // Users who write their own pickling have said what counts.
+        let obeys_rows = rows.iter().any(|row| row.is_read_directly || row.reader.is_some())
+            && !self.has_users_pickling(class);
+        let reader = rows.iter().find_map(|row| row.reader).filter(|_| obeys_rows);
+        let is_read_directly = obeys_rows && rows.iter().any(|row| row.is_read_directly);
+        let pickling = if is_enum || is_read_directly {
             Pickling::Inherited
         } else if overrides(intern!(py, "__reduce_ex__"))
             || overrides(intern!(py, "__reduce__"))
@@ -134,6 +147,7 @@ impl<'py> Walk<'_, 'py> {
         let bookkeeping = match contents {
             _ if is_enum => Bookkeeping::EnumMember,
             Contents::Fields(_) | Contents::Wrapper(_) | Contents::Memoizer => Bookkeeping::Wrapper,
+            _ if obeys_rows && class_member(class, intern!(py, "__call__")).is_some() => Bookkeeping::Wrapper,
             _ => Bookkeeping::Instance,
         };
         let is_library = self.libraries.of_class(class).is_some();
@@ -154,7 +168,11 @@ impl<'py> Walk<'_, 'py> {
             registration: Registration::of(class),
             has_identity,
             is_only_a_buffer: known::is_only_a_buffer(&module_name(&native), &qualname(&native)),
-            hidden_attributes,
+            scratch: rows.iter().flat_map(|row| row.scratch).copied().collect(),
+            hidden: rows.iter().map(|row| row.hidden).filter(|hidden| !hidden.is_empty()).collect(),
+            reader,
+            unwatched: rows.iter().find_map(|row| row.unwatched),
+            is_described: obeys_rows,
             stores_plainly: Cell::new(None),
             may_have_padding: known::may_have_padding(&module_name(&native), &qualname(&native)),
             can_be_written_to: class_member(class, intern!(py, "write")).is_some(),

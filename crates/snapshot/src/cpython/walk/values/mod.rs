@@ -9,11 +9,13 @@
 //! | `jit(helper)` | the function and the settings | [`wrapper`] |
 //! | `[a, b]`, `Model()` | its class, items and attributes | [`object`], as its class's [`layout`] says |
 //! | `numpy.ones(3)` | its bytes | [`buffer`] |
+//! | a frame, a tensor | the parts that its row names | [`by_row`] |
 //! | a logger, a lock | its class | [`output`] |
 //! | `Decimal(1)` | what it pickles as | [`pickle`] |
 
 mod attribute_order;
 mod buffer;
+mod by_row;
 mod class;
 mod code;
 mod compiled;
@@ -22,6 +24,7 @@ mod hashers;
 mod inner_pickles;
 pub(super) mod layout;
 mod memoized;
+mod model;
 mod object;
 mod output;
 mod padded;

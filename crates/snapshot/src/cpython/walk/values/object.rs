@@ -5,6 +5,7 @@ use livescope_runtime::class::{exports_buffer, member as class_member};
 use pyo3::prelude::*;
 use pyo3::types::PyString;
 
+use super::by_row::scratch_names;
 use super::layout::{Contents, Layout, Pickling};
 use crate::cpython::bookkeeping::Bookkeeping;
 use crate::cpython::classes::{is_native_getter, is_slot, native_base, qualname};
@@ -24,10 +25,9 @@ impl<'py> Walk<'_, 'py> {
         if layout.has_identity {
             self.key.give_identity();
         }
-        if let Some(hidden) = layout.hidden_attributes {
-            self.note_left_out(LeftOut::Attributes(hidden));
-        }
-        if self.padded(object, &layout)? {
+        layout.hidden.iter().for_each(|hidden| self.note_left_out(LeftOut::Attributes(hidden)));
+        layout.unwatched.into_iter().for_each(|what| self.unwatched(what));
+        if self.padded(object, &layout)? || self.read_by_row(object, &layout)? {
             return Ok(());
         }
         // Such an object stands for something that lives elsewhere, as a file system does.
@@ -144,9 +144,21 @@ impl<'py> Walk<'_, 'py> {
         layout: &Layout<'py>,
         bookkeeping: Bookkeeping,
     ) -> PyResult<()> {
-        let entries = self.own_attributes(object, bookkeeping);
+        self.attributes_except(object, layout, bookkeeping, &[])
+    }
+
+    pub(super) fn attributes_except(
+        &mut self,
+        object: &Object<'py>,
+        layout: &Layout<'py>,
+        bookkeeping: Bookkeeping,
+        left_out: &[&str],
+    ) -> PyResult<()> {
+        let mut ignored = self.ignored_attributes.get(&Address::of(object)).cloned().unwrap_or_default();
+        ignored.extend(left_out.iter().map(|name| self.identifier(name)));
+        ignored.extend(scratch_names(object, layout).iter().map(|name| self.identifier(name)));
+        let entries = self.guard.attributes(object, bookkeeping, &ignored);
         self.put_attributes(&entries)?;
-        let ignored = self.ignored_attributes.get(&Address::of(object)).cloned().unwrap_or_default();
         for (name, descriptor) in
             layout.slots.iter().filter(|(name, _)| !ignored.iter().any(|it| it.is(name)))
         {

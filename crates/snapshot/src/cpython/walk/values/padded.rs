@@ -30,9 +30,7 @@ impl<'py> Walk<'_, 'py> {
         self.put_as("dtype", Some(dtype))?;
         self.put_as("shape", field(intern!(py, "shape")))?;
         if let Some(fields) = self.key.encoder() {
-            let order =
-                if buffer.contiguous_order() == Some(b'F') { Tag::ColumnMajor } else { Tag::RowMajor };
-            fields.open(order, buffer.size());
+            fields.open(Tag::Items, buffer.size());
             let (mut masked, mut place) = (Vec::new(), 0);
             buffer.read(py, |mut piece| {
                 masked.clear();

@@ -3,7 +3,7 @@
 use livescope_runtime::object::instance_dict;
 use livescope_runtime::{class, descriptor, intern};
 use pyo3::prelude::*;
-use pyo3::types::{PyDict, PyString, PyTuple};
+use pyo3::types::{PyDict, PyString, PyTuple, PyType};
 
 use super::layout::{Contents, Layout};
 use crate::cpython::bookkeeping::Bookkeeping;
@@ -64,13 +64,16 @@ impl<'py> Walk<'_, 'py> {
         Ok(false)
     }
 
-    /// If the user's own code made these parts, notes the attributes that are not among them as they are.
-    fn note_dropped_attributes(&mut self, object: &Object<'py>, layout: &Layout<'py>, parts: &[Object<'py>]) {
+    pub(super) fn has_users_pickling(&mut self, class: &Bound<'py, PyType>) -> bool {
         let py = self.py;
         let methods = [intern!(py, "__getstate__"), intern!(py, "__reduce__"), intern!(py, "__reduce_ex__")];
-        let mut methods =
-            methods.into_iter().filter_map(|name| class::member(&layout.class, name)?.cast_into().ok());
-        if !methods.any(|method| self.libraries.of_function(&method).is_none()) {
+        let mut methods = methods.into_iter().filter_map(|name| class::member(class, name)?.cast_into().ok());
+        methods.any(|method| self.libraries.of_function(&method).is_none())
+    }
+
+    /// If the user's own code made these parts, notes the attributes that are not among them as they are.
+    fn note_dropped_attributes(&mut self, object: &Object<'py>, layout: &Layout<'py>, parts: &[Object<'py>]) {
+        if !self.has_users_pickling(&layout.class) {
             return;
         }
         let state = parts[STATE].cast_exact::<PyDict>().ok();

@@ -54,7 +54,7 @@ impl<'py> Walk<'_, 'py> {
     /// Writes a declared decorator or an object with `__wrapped__`, and says whether it is one.
     pub(super) fn wrapper(&mut self, object: &Object<'py>) -> PyResult<bool> {
         let layout = self.layout(&object.get_type());
-        if !matches!(layout.contents, Contents::Nothing | Contents::Foreign) {
+        if !matches!(layout.contents, Contents::Nothing | Contents::Foreign) || layout.is_described {
             return Ok(false);
         }
         let Some(layer) = peel(object)?.filter(|layer| layer.kind.is_wrapper()) else { return Ok(false) };
