@@ -189,6 +189,18 @@ PROGRAMS = {
         POINTS, KEYS = sparse.coo_matrix(([3, 4], ([0, 0], [1, 1]))), sparse.dok_array([[5, 0]])
         def f(): return ROWS.max(), ROWS.toarray(), POINTS.max(), POINTS.toarray(), KEYS.toarray()
     """, ["2.0", "2.5", "[1, 0]", "[0, 1]", "(1, 2)", "(1, 3)", "[3,", "[6,", "[1, 1]", "[2, 2]", "[5,", "[7,"]),
+    "ufuncs": ("from scipy import special", """
+        CURVE = special.erf
+        def f(): return CURVE(0.5)
+    """, ["erf", "erfc"]),
+    "weak containers": ("import weakref", """
+        class Node:
+            def __init__(self, n): self.n = n
+        NODES = [Node(1), Node(2), Node(3)]
+        KEYS, VALUES = weakref.WeakKeyDictionary({NODES[0]: 4}), weakref.WeakValueDictionary(a=NODES[1])
+        MEMBERS = weakref.WeakSet(NODES[2:])
+        def f(): return [(it.n, n) for it, n in KEYS.items()], VALUES["a"].n, [it.n for it in MEMBERS]
+    """, ["(1)", "(5)", "(2)", "(5)", "(3)", "(5)", ": 4", ": 5"]),
     "distributions": ("from scipy import stats", """
         ONE, MANY, NEW = stats.gamma(2, scale=3), stats.multivariate_normal([0, 4]), stats.Normal(mu=5, sigma=1)
         def f():
@@ -225,7 +237,8 @@ PROGRAMS = {
     "file systems": ("import fsspec\nfrom fsspec.implementations.dirfs import DirFileSystem", """
         MEMORY = fsspec.filesystem("memory")
         MEMORY.pipe({"/one/a": b"", "/two/b": b""})
-        FOLDER, DISK = DirFileSystem("/one", MEMORY), fsspec.filesystem("file", auto_mkdir=False)
+        class Folder(DirFileSystem): pass
+        FOLDER, DISK = Folder("/one", MEMORY), fsspec.filesystem("file", auto_mkdir=False)
         def option(it): return it.auto_mkdir
         def f(): return FOLDER.ls("", detail=False), DISK.exists("."), option(DISK)
     """, ['("/one",', '("/two",', "mkdir=False", "mkdir=True"]),

@@ -4,11 +4,9 @@ use livescope_runtime::{class, descriptor, intern, module};
 use pyo3::prelude::*;
 use pyo3::types::{PySlice, PyTuple};
 
-use super::Part;
+use super::{Part, Parts};
 use crate::cpython::classes::stored;
 use crate::cpython::walk::Object;
-
-pub(super) type Parts<'py> = PyResult<Option<Vec<Part<'py>>>>;
 
 /// A NumPy array of dates or objects, which has no buffer. Any other takes the general route.
 pub(super) fn unbuffered<'py>(array: &Object<'py>) -> Parts<'py> {

@@ -4,8 +4,7 @@ use livescope_runtime::{class, module};
 use pyo3::prelude::*;
 use pyo3::types::{IntoPyDict, PyMemoryView, PySlice};
 
-use super::Part;
-use super::arrays::Parts;
+use super::{Part, Parts};
 use crate::cpython::walk::Object;
 
 pub(super) fn pandas_frame<'py>(frame: &Object<'py>) -> Parts<'py> {

@@ -3,8 +3,7 @@
 use pyo3::prelude::*;
 use pyo3::types::{PyBytes, PyDict, PyFrozenSet, PyString, PyTuple};
 
-use super::Part;
-use super::arrays::Parts;
+use super::{Part, Parts};
 use crate::cpython::classes::text;
 use crate::cpython::walk::Object;
 

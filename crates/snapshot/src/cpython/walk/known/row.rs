@@ -14,6 +14,8 @@ pub(crate) struct Row {
     pub contents: Option<Contents>,
     /// Attributes that count for nothing: caches, counters and addresses. A leading `*` stands for any start.
     pub scratch: &'static [&'static str],
+    /// The same among the members of a user's subclass, where a metaclass has put them.
+    pub scratch_members: &'static [&'static str],
     /// What counts only if some code reads it, as an array's strides do.
     pub hidden: &'static [HiddenAttribute],
     pub reader: Option<Reader>,
@@ -32,9 +34,11 @@ pub(crate) struct Reader {
     pub kind: ReaderKind,
 }
 
+pub(crate) type Read = for<'py> fn(&Object<'py>) -> Parts<'py>;
+
 /// `None` or an exception sends the instance along the general route. Another version of the library, with
 /// other private names, ends up there.
-pub(crate) type Read = for<'py> fn(&Object<'py>) -> PyResult<Option<Vec<Part<'py>>>>;
+pub(crate) type Parts<'py> = PyResult<Option<Vec<Part<'py>>>>;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(crate) enum ReaderKind {
@@ -83,6 +87,7 @@ impl Row {
     pub const GENERAL: Self = Self {
         contents: None,
         scratch: &[],
+        scratch_members: &[],
         hidden: &[],
         reader: None,
         is_read_directly: false,

@@ -1,6 +1,10 @@
 //! The rows of the standard library.
 
-use super::Row;
+use pyo3::prelude::*;
+use pyo3::types::PyFrozenSet;
+
+use super::{Part, Parts, Row};
+use crate::cpython::walk::Object;
 use crate::cpython::walk::values::layout::Contents;
 
 pub(super) fn row(package: &str, name: &str) -> Option<Row> {
@@ -19,8 +23,22 @@ pub(super) fn row(package: &str, name: &str) -> Option<Row> {
             ("__suppress_context__", "__suppress_context__"),
             ("__traceback__", "__traceback__"),
         ]),
+        ("weakref", "WeakKeyDictionary" | "WeakValueDictionary") => Row::data(live_items, WEAK_MACHINERY),
+        ("_weakrefset", "WeakSet") => Row::data(live_members, WEAK_MACHINERY),
         _ => Row::holding(contents(package, name)?),
     })
+}
+
+const WEAK_MACHINERY: &[&str] = &["data", "_dirty_len", "_iterating", "_pending_removals", "_remove"];
+
+fn live_items<'py>(mapping: &Object<'py>) -> Parts<'py> {
+    let items = mapping.call_method0("items")?.try_iter()?;
+    items.map(|item| item?.extract().map(|(key, value)| Some(Part::Item(key, value)))).collect()
+}
+
+fn live_members<'py>(set: &Object<'py>) -> Parts<'py> {
+    let members = set.py().get_type::<PyFrozenSet>().call1((set,))?;
+    Ok(Some(vec![Part::Attribute("members", members)]))
 }
 
 fn contents(package: &str, name: &str) -> Option<Contents> {

@@ -134,6 +134,9 @@ fn library_row(package: &str, name: &str) -> Option<Row> {
         ]),
 
         // Objects with state that differs from process to process, or changes with use
+        ("fsspec", "AbstractFileSystem") => {
+            Row { scratch_members: &["_cache", "_instantiation_lock", "_latest", "_pid"], ..Row::GENERAL }
+        }
         ("sklearn", "_VectorizerMixin") => Row::without(&["_stop_words_id"]),
         ("sklearn", "BaseSearchCV") => Row::data(models::search_results, &["cv_results_"])
             .scratch(&["refit_time_"])
@@ -153,8 +156,8 @@ fn library_row(package: &str, name: &str) -> Option<Row> {
     })
 }
 
-/// `_item_cache`, `_cacher` and `_is_copy` are those of pandas 2.
-const PANDAS_CACHES: &[&str] = &["_cache", "_item_cache", "_cacher", "_is_copy"];
+/// Unpickling sets `_typ`. The last three are those of pandas 2.
+const PANDAS_CACHES: &[&str] = &["_cache", "_typ", "_item_cache", "_cacher", "_is_copy"];
 
 pub(crate) fn is_output(module: &str, name: &str) -> bool {
     row(module, name).is_some_and(|row| row.contents == Some(Contents::Output))

@@ -5,7 +5,7 @@ use livescope_runtime::unless_raised;
 use pyo3::prelude::*;
 
 use super::layout::Layout;
-use crate::cpython::classes::{qualname, text};
+use crate::cpython::classes::{identifier, qualname, text};
 use crate::cpython::walk::known::{Part, ReaderKind};
 use crate::cpython::walk::{Object, PartName, Task, Walk};
 use crate::tag::Tag;
@@ -56,12 +56,19 @@ impl<'py> Walk<'_, 'py> {
     }
 }
 
-/// The attributes that the layout's rows call scratch.
-pub(super) fn scratch_names(object: &Object<'_>, layout: &Layout<'_>) -> Vec<String> {
-    let own = || instance_dict(object).into_iter().flat_map(|own| own.keys()).filter_map(|name| text(&name));
-    let names = layout.scratch.iter().flat_map(|name| match name.strip_prefix('*') {
-        Some(ending) => own().filter(|name| name.ends_with(ending)).collect(),
-        None => vec![name.to_string()],
-    });
-    names.collect()
+/// The names of the attributes that the layout's rows call scratch, whether or not they are set yet.
+pub(super) fn scratch_names<'py>(object: &Object<'py>, layout: &Layout<'py>) -> Vec<Object<'py>> {
+    let mut names: Vec<_> =
+        layout.scratch.iter().map(|name| identifier(object.py(), name).into_any()).collect();
+    let is_scratch = |name: String| {
+        layout
+            .scratch
+            .iter()
+            .any(|it| it.strip_prefix('*').map_or(name == *it, |ending| name.ends_with(ending)))
+    };
+    // Unpickling leaves names that are equal to the interned ones, and not the same.
+    if let Some(own) = instance_dict(object).filter(|_| !names.is_empty()) {
+        names.extend(own.keys().iter().filter(|name| text(name).is_some_and(is_scratch)));
+    }
+    names
 }

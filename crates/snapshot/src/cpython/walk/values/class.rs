@@ -45,6 +45,7 @@ impl<'py> Walk<'_, 'py> {
         let bases = self.field(class, "__bases__");
         self.put_as("__bases__", bases)?;
         let prefix = name.rsplit('.').next().unwrap_or_default();
+        self.layout(class).scratch_members.iter().for_each(|name| self.ignore_attribute(class, name));
         self.model_members(class, prefix)?;
         self.members_of(class, Bookkeeping::Class, Some(prefix))?;
         self.settings_sources(class)?;

@@ -65,6 +65,7 @@ pub(crate) struct Layout<'py> {
     pub is_only_a_buffer: bool,
     /// What the rows of the class and its bases say.
     pub scratch: Vec<&'static str>,
+    pub scratch_members: Vec<&'static str>,
     pub hidden: Vec<&'static [known::HiddenAttribute]>,
     pub reader: Option<known::Reader>,
     pub unwatched: Option<&'static str>,
@@ -169,6 +170,7 @@ impl<'py> Walk<'_, 'py> {
             has_identity,
             is_only_a_buffer: known::is_only_a_buffer(&module_name(&native), &qualname(&native)),
             scratch: rows.iter().flat_map(|row| row.scratch).copied().collect(),
+            scratch_members: rows.iter().flat_map(|row| row.scratch_members).copied().collect(),
             hidden: rows.iter().map(|row| row.hidden).filter(|hidden| !hidden.is_empty()).collect(),
             reader,
             unwatched: rows.iter().find_map(|row| row.unwatched),

@@ -156,7 +156,7 @@ impl<'py> Walk<'_, 'py> {
     ) -> PyResult<()> {
         let mut ignored = self.ignored_attributes.get(&Address::of(object)).cloned().unwrap_or_default();
         ignored.extend(left_out.iter().map(|name| self.identifier(name)));
-        ignored.extend(scratch_names(object, layout).iter().map(|name| self.identifier(name)));
+        ignored.extend(scratch_names(object, layout));
         let entries = self.guard.attributes(object, bookkeeping, &ignored);
         self.put_attributes(&entries)?;
         for (name, descriptor) in

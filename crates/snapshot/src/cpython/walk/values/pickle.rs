@@ -33,7 +33,10 @@ impl<'py> Walk<'_, 'py> {
         };
         let reduced = unless_raised(py, reduced)?;
         if let Some(name) = reduced.as_ref().filter(|it| it.is_instance_of::<PyString>()).and_then(text) {
-            let export = self.libraries.export(object, Some(&name));
+            let export = match self.libraries.export(object, Some(&name)) {
+                None => self.release_of_global(object, &name)?.map(|release| (release, name.clone())),
+                export => export,
+            };
             match &export {
                 Some((release, name)) => self.key.library_name(release, name),
                 None => self.singleton(object, layout, &name)?,
