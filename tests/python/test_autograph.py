@@ -7,7 +7,7 @@ import sys
 PROGRAM = """
 import autograph
 autograph.change_imports()
-import fnmatch, heapq, posixpath, textwrap
+import colorsys, fnmatch, heapq, textwrap
 import malt, livescope
 
 def first_large(items, limit):
@@ -40,7 +40,7 @@ for fn, *arguments in [
     (bump_last, (1, 2), 5),
     (fnmatch.translate, "a*[!b-d]?.py"),
     (heapq.nsmallest, 3, [9, 4, 7, 1, 8, 2]),
-    (posixpath.relpath, "/a/b/c", "/a/d"),
+    (colorsys.rgb_to_hsv, 0.2, 0.4, 0.3),
     (textwrap.wrap, "the quick brown fox jumps over the lazy dog", 12),
 ]:
     converted = malt.to_graph(fn, recursive=False, experimental_optional_features=None)

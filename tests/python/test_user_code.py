@@ -1,5 +1,6 @@
 """What user code may run, and which of its errors become an answer."""
 
+import gc
 import io
 import sys
 import types
@@ -45,6 +46,7 @@ def read(base, name, evaluate):
 )
 def test_a_c_getter_cannot_forward_to_user_code(make, name):
     base = make()
+    gc.collect()  # the finalizer of an earlier stream reads `closed`
     ran.clear()
     assert read(base, name, "none").reason == "runs_code"
     assert not ran

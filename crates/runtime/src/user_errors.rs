@@ -5,7 +5,7 @@ use pyo3::prelude::*;
 
 use crate::inspectable;
 
-/// Code that fails with this much room to recurse in would fail for any caller.
+/// Code that fails with this much room to recurse in, or half of a low limit, would fail for any caller.
 const AMPLE_CALLS: usize = 500;
 const AMPLE_STACK_BYTES: usize = 128 << 10;
 
@@ -39,7 +39,7 @@ fn has_ample_stack(py: Python<'_>) -> PyResult<bool> {
     let sys = py.import("sys")?;
     let limit: usize = sys.call_method0("getrecursionlimit")?.extract()?;
     // `_getframe` raises `ValueError` if fewer calls than that are running.
-    let frame = sys.call_method1("_getframe", (limit.saturating_sub(AMPLE_CALLS),));
+    let frame = sys.call_method1("_getframe", (limit - AMPLE_CALLS.min(limit / 2),));
     Ok(frame.is_err_and(|error| error.is_instance_of::<PyValueError>(py))
         && stacker::remaining_stack().is_none_or(|bytes| bytes >= AMPLE_STACK_BYTES))
 }
