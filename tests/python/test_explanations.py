@@ -133,10 +133,14 @@ def test_a_manifest_stays_small_however_large_the_values():
 def test_a_version_1_manifest_against_a_new_snapshot(load):
     text = (FIXTURES / "program-v1.json").read_text().replace("3.11", "{}.{}".format(*sys.version_info))
     module = load((FIXTURES / "program.py").read_bytes())
-    (encoding,) = livescope.diff(text, livescope.snapshot(module.kernel))
+
+    def take():  # `enum` itself changed that member after 3.11
+        return livescope.snapshot(module.kernel, ignore=["Colour._generate_next_value_"])
+
+    (encoding,) = livescope.diff(text, take())
     assert encoding.name == "encoding" and str(encoding).startswith("encoding: ls1 -> ls2, so only names")
     module.cfg.N, module.LIMIT = 2, "ten"
-    assert texts(text, livescope.snapshot(module.kernel))[1:] == [
+    assert texts(text, take())[1:] == [
         "LIMIT: 10 -> <str> (read by kernel)",
         "cfg.N: 1 -> 2 (read by helper)",
     ]

@@ -12,7 +12,7 @@ ran = []
 
 
 def note(self):
-    ran.append(self)
+    ran.append(type(self))
     return "computed"
 
 
