@@ -161,3 +161,18 @@ def test_a_subinterpreter_is_refused_and_spoils_nothing(run, first):
     refusal, is_ours = quietly(process)
     assert "subinterpreter" in refusal
     assert is_ours == "True"
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="reads /proc")
+def test_importing_leaves_huge_pages_on_for_the_rest_of_the_process(run):
+    done = run("""
+        import ctypes, pathlib
+        PR_SET_THP_DISABLE = 41
+        ctypes.CDLL(None).prctl(PR_SET_THP_DISABLE, 0, 0, 0, 0)
+        def setting(): return [it for it in pathlib.Path("/proc/self/status").read_text().splitlines() if "THP" in it]
+        before = setting()
+        import livescope
+        livescope.resolve(setting)
+        assert setting() == before
+    """)
+    assert done.returncode == 0, done.stderr

@@ -17,7 +17,7 @@ use std::ops::Range;
 
 use crate::decode::{Handler, Instruction, NOWHERE, Step, decode};
 use crate::opcodes::Op;
-use crate::{Code, InstructionSet, Program, jumps, peephole};
+use crate::{Code, InstructionSet, Program, Span, jumps, peephole};
 
 /// `next`, `target` and the handler's target are indices of blocks.
 #[derive(Debug)]
@@ -38,12 +38,13 @@ impl Block {
 pub(crate) struct Blocks {
     pub blocks: Vec<Block>,
     pub instructions: Vec<Instruction>,
+    pub spans: Vec<Span>,
 }
 
 impl Blocks {
     /// `None` if a run could reach an unknown opcode or something malformed.
     pub fn of(program: &Program, code: &Code, set: &InstructionSet) -> Option<Self> {
-        let mut steps = decode(code, set)?;
+        let (mut steps, spans) = decode(code, set)?;
         let entry = jumps::pass_over_jumps(&mut steps);
         if set.minor_version == 11 {
             jumps::shorten_repeated_tests(&mut steps);
@@ -72,7 +73,7 @@ impl Blocks {
                 handler: step.handler.map(|handler| Handler { target: block_of(handler.target), ..handler }),
             });
         }
-        Some(Self { blocks, instructions })
+        Some(Self { blocks, instructions, spans })
     }
 }
 
@@ -89,11 +90,15 @@ fn reverse_postorder(steps: &[Step], entry: u32) -> Option<(Vec<u32>, Vec<bool>)
             return None;
         }
         // What is visited first comes last in the order.
-        let edges = [step.handler.map(|handler| handler.target), step.target, step.next];
-        let Some((edge, to)) = (*edges_taken..3).find_map(|edge| Some((edge, edges[edge]? as usize))) else {
-            order.push(*at);
-            path.pop();
-            continue;
+        let (edge, to) = match (*edges_taken, step.handler, step.target, step.next) {
+            (0, Some(handler), ..) => (0_u32, handler.target as usize),
+            (..=1, _, Some(target), _) => (1, target as usize),
+            (..=2, .., Some(next)) => (2, next as usize),
+            _ => {
+                order.push(*at);
+                path.pop();
+                continue;
+            }
         };
         *edges_taken = edge + 1;
         let continues = edge == 2 && step.target.is_none() && steps.get(to)?.handler == step.handler;

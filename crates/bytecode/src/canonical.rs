@@ -116,7 +116,7 @@ impl Writer<'_> {
         self.number(code.free_count);
         self.number(code.cells.len());
         code.cells.iter().for_each(|&slot| self.number(slot));
-        let Some(Blocks { blocks, instructions }) = blocks else {
+        let Some(Blocks { blocks, instructions, .. }) = blocks else {
             self.field(Tag::Undecoded, &code.bytes);
             self.text(&code.exception_table);
             self.number(code.names.len());

@@ -20,8 +20,9 @@ pub(crate) struct Instruction {
     pub detail: u8,
     /// An index into the code's names, variables or constants is known to be in range.
     pub argument: u32,
-    pub span: Span,
-    /// It is the second step of its opcode, so `span` is that of the first.
+    /// Which opcode of the code it comes from, as an index into its spans.
+    pub ordinal: u32,
+    /// It is the second step of its opcode, so the span is that of the first.
     pub is_second: bool,
 }
 
@@ -98,26 +99,24 @@ pub(crate) fn raw_instructions<'a>(
     })
 }
 
-/// The steps of `code`, with the entry first. `None` if its exception table is malformed.
-pub(crate) fn decode(code: &Code, set: &InstructionSet) -> Option<Vec<Step>> {
+/// The steps of `code`, with the entry first, and the span of each opcode. `None` if its exception table is malformed.
+pub(crate) fn decode(code: &Code, set: &InstructionSet) -> Option<(Vec<Step>, Vec<Span>)> {
     let unit_count = code.bytes.len() / 2;
-    let mut decoder = Decoder {
-        code,
-        set,
-        steps: Vec::with_capacity(unit_count / 2 + 4),
-        jumps: Vec::new(),
-        span: Span::default(),
-        handler: None,
-    };
+    let mut decoder =
+        Decoder { code, set, steps: Vec::with_capacity(unit_count / 2 + 4), jumps: Vec::new(), ordinal: 0 };
     let mut step_at = vec![NOWHERE; unit_count];
     let mut locations = Locations::of(code);
+    let mut spans = Vec::with_capacity(unit_count / 2 + 4);
     let mut ranges = guarded_ranges(&code.exception_table)?.into_iter().peekable();
     for raw in raw_instructions(code, set) {
-        while ranges.next_if(|(units, _)| units.end <= raw.unit).is_some() {}
-        decoder.handler = ranges.peek().filter(|(units, _)| units.contains(&raw.unit)).map(|range| range.1);
-        decoder.span = locations.at(raw.unit);
-        step_at[raw.start] = decoder.steps.len() as u32;
+        let first = decoder.steps.len();
+        (step_at[raw.start], decoder.ordinal) = (first as u32, spans.len() as u32);
+        spans.push(locations.at(raw.unit));
         decoder.add(&raw);
+        while ranges.next_if(|(units, _)| units.end <= raw.unit).is_some() {}
+        if let Some((_, handler)) = ranges.peek().filter(|(units, _)| units.contains(&raw.unit)) {
+            decoder.steps[first..].iter_mut().for_each(|step| step.handler = Some(*handler));
+        }
     }
     let Decoder { mut steps, jumps, .. } = decoder;
     let step_at = |unit: usize| step_at.get(unit).copied().unwrap_or(NOWHERE);
@@ -131,7 +130,7 @@ pub(crate) fn decode(code: &Code, set: &InstructionSet) -> Option<Vec<Step>> {
     for handler in steps.iter_mut().filter_map(|step| step.handler.as_mut()) {
         handler.target = step_at(handler.target as usize);
     }
-    Some(steps)
+    Some((steps, spans))
 }
 
 /// The entries of `co_exceptiontable`, whose targets are units. They must be in order and apart.
@@ -174,8 +173,7 @@ struct Decoder<'a> {
     set: &'a InstructionSet,
     steps: Vec<Step>,
     jumps: Vec<Jump>,
-    span: Span,
-    handler: Option<Handler>,
+    ordinal: u32,
 }
 
 impl Decoder<'_> {
@@ -248,10 +246,10 @@ impl Decoder<'_> {
         };
         let op = if (argument as usize) < count { op } else { Op::Invalid };
         self.steps.push(Step {
-            instruction: Instruction { op, detail, argument, span: self.span, is_second: false },
+            instruction: Instruction { op, detail, argument, ordinal: self.ordinal, is_second: false },
             next: (!matches!(op, Op::Leave | Op::Jump)).then_some(self.steps.len() as u32 + 1),
             target: None,
-            handler: self.handler,
+            handler: None,
         });
     }
 

@@ -3,6 +3,7 @@
 use livescope_activity::ReadId;
 use livescope_qual_names::LiteralId;
 use livescope_syntax::{Position, Symbol};
+use smallvec::SmallVec;
 
 /// Facts about a code and all that is nested in it. Ids are those of its `Reads`.
 #[derive(Clone, Debug, Default)]
@@ -34,9 +35,9 @@ pub struct Call {
     /// What is called.
     pub callee: Callee,
     /// Those given by position.
-    pub arguments: Vec<Argument>,
+    pub arguments: SmallVec<[Argument; 2]>,
     /// Those given by name.
-    pub keywords: Vec<(Symbol, Argument)>,
+    pub keywords: Box<[(Symbol, Argument)]>,
     /// Whether the arguments are unpacked from `*` or `**`, so that none is listed.
     pub is_starred: bool,
 }

@@ -36,10 +36,15 @@ pub(crate) fn pass_over_jumps(steps: &mut [Step]) -> u32 {
         _ => at,
     };
     for index in 0..steps.len() {
-        let Step { next, target, handler, .. } = steps[index];
-        steps[index].next = next.map(|next| landing(steps, next));
-        steps[index].target = target.map(|target| landing(steps, target));
-        steps[index].handler = handler.map(|it| Handler { target: landing(steps, it.target), ..it });
+        if let Some(next) = steps[index].next {
+            steps[index].next = Some(landing(steps, next));
+        }
+        if let Some(target) = steps[index].target {
+            steps[index].target = Some(landing(steps, target));
+        }
+        if let Some(handler) = steps[index].handler {
+            steps[index].handler = Some(Handler { target: landing(steps, handler.target), ..handler });
+        }
     }
     landing(steps, 0)
 }

@@ -28,7 +28,7 @@ impl<'a> Locations<'a> {
     }
 
     /// The span of a code unit. Units must be asked for in order.
-    #[inline]
+    #[inline(always)]
     pub fn at(&mut self, unit: usize) -> Span {
         while self.end <= unit {
             let (lines, start, end) = self.next_entry().unwrap_or_default();

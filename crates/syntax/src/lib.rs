@@ -23,6 +23,7 @@ mod lower;
 mod mangle;
 mod mend;
 mod parse;
+mod quick_tokens;
 mod repr;
 mod snippet;
 mod symbols;

@@ -4,10 +4,11 @@ use std::panic::catch_unwind;
 
 use rustpython_ast::text_size::TextSize;
 use rustpython_ast::{Mod, Stmt};
-use rustpython_parser::Mode;
+use rustpython_parser::{Mode, parse_tokens};
 
 use crate::flatten::{Flatten, Writer};
 use crate::limits::{self, MAX_DEPTH};
+use crate::quick_tokens::QuickTokens;
 use crate::snippet::{Framing, Snippet};
 use crate::text::Definition;
 use crate::{Error, Position, Tree, mend};
@@ -36,9 +37,12 @@ pub(crate) fn parse(snippet: &Snippet<'_>) -> Result<Tree, Error> {
 
     let mut writer = Writer::for_text(text);
     limits::with_room_for(depth_bound, || {
-        let parsed = catch_unwind(|| rustpython_parser::parse(text, mode, ""))
-            .map_err(|_| refusal("the parser failed".into(), TextSize::default()))?
-            .map_err(|error| refusal(error.error.to_string(), error.offset))?;
+        let parsed = catch_unwind(|| {
+            parse_tokens(QuickTokens::of(text), mode, "")
+                .or_else(|_| rustpython_parser::parse(text, mode, ""))
+        })
+        .map_err(|_| refusal("the parser failed".into(), TextSize::default()))?
+        .map_err(|error| refusal(error.error.to_string(), error.offset))?;
         let root = match (&parsed, snippet.framing) {
             (Mod::Expression(expression), _) => Some(expression.body.flatten(&mut writer)),
             (Mod::Module(module), Framing::Statement) => {

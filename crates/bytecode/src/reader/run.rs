@@ -122,7 +122,7 @@ impl<'r, 'a> Run<'r, 'a> {
             if let Some(handler) = block.handler.filter(|handler| self.lowest < handler.depth as usize) {
                 self.raise_to(handler)?;
             }
-            self.span = instruction.span;
+            self.span = self.blocks.spans[instruction.ordinal as usize];
             self.read_instruction(instruction, instructions.get(index + 1))?;
         }
         if self.keyword_names.is_some() {
