@@ -52,7 +52,8 @@ impl Reads {
     }
 
     pub(crate) fn link_equal_reads(&mut self) {
-        let mut firsts = AHashMap::with_capacity(self.order.len());
+        let mut firsts = AHashMap::with_capacity(self.order.len() / 2);
+        let mut of_variables = Table::filled([None; 2], self.variables.len());
         for &id in &self.order {
             let first = |read: ReadId| self.reads[read].same_as.unwrap_or(read);
             let step = match self.reads[id].step {
@@ -64,8 +65,13 @@ impl Reads {
                 variable => variable,
             };
             let read = &mut self.reads[id];
-            read.same_as =
-                Some(*firsts.entry((step, read.reassigned)).or_insert(id)).filter(|&first| first != id);
+            let first = match step {
+                Step::Variable(variable) => {
+                    of_variables[variable][usize::from(read.reassigned)].get_or_insert(id)
+                }
+                _ => firsts.entry((step, read.reassigned)).or_insert(id),
+            };
+            read.same_as = Some(*first).filter(|&first| first != id);
         }
     }
 }

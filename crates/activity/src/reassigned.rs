@@ -35,7 +35,9 @@ pub(crate) fn find_reached(
             Event::Defer(nested) => graphs[nested].accesses(),
             _ => return,
         };
-        effects[accesses].iter().flat_map(|effect| effect.sets).flatten().for_each(|mark| marks.insert(mark));
+        for effect in effects[accesses].iter().filter(|effect| effect.sets != [None; 2]) {
+            effect.sets.into_iter().flatten().for_each(|mark| marks.insert(mark));
+        }
     };
     let block = |index: u32| BlockId::from_index(index as usize);
     for graph in graphs.values() {
@@ -57,7 +59,10 @@ pub(crate) fn find_reached(
             }
             for event in events {
                 if let Event::Access(access) = event
-                    && effects[access.index()].tests.into_iter().flatten().any(|mark| marks.contains(mark))
+                    && effects[access.index()]
+                        .tests
+                        .iter()
+                        .any(|mark| mark.is_some_and(|it| marks.contains(it)))
                 {
                     found(access.index());
                 }

@@ -51,16 +51,17 @@ impl Blocks {
         } else {
             jumps::copy_shared_endings(&mut steps);
         }
-        let (order, is_start) = reverse_postorder(&steps, entry)?;
+        let (mut starts, is_start) = reverse_postorder(&steps, entry)?;
+        starts.retain(|&step| is_start[step as usize]);
         let mut block_at = vec![NOWHERE; steps.len()];
-        let starts = order.iter().map(|&step| step as usize).filter(|&step| is_start[step]);
-        let count = starts.clone().zip(0..).map(|(step, number)| block_at[step] = number).count();
+        starts.iter().zip(0..).for_each(|(&step, number)| block_at[step as usize] = number);
 
-        let (mut blocks, mut instructions) = (Vec::with_capacity(count), Vec::with_capacity(order.len()));
+        let (mut blocks, mut instructions) =
+            (Vec::with_capacity(starts.len()), Vec::with_capacity(steps.len()));
         let mut rewriter = peephole::Rewriter::new(program, code, set, &steps);
         let block_of = |step: u32| block_at[step as usize];
         for start in starts {
-            let (first, mut step) = (instructions.len(), &steps[start]);
+            let (first, mut step) = (instructions.len(), &steps[start as usize]);
             loop {
                 rewriter.push(&mut instructions, first, step.instruction);
                 let Some(next) = step.next.filter(|&next| !is_start[next as usize]) else { break };
@@ -79,33 +80,42 @@ impl Blocks {
 
 /// The steps that can be reached, and which of them start a block.
 fn reverse_postorder(steps: &[Step], entry: u32) -> Option<(Vec<u32>, Vec<bool>)> {
+    const NEXT: u32 = 2;
     let mut is_start = vec![false; steps.len()];
     let mut is_seen = vec![false; steps.len()];
-    let (mut order, mut path) = (Vec::with_capacity(steps.len()), Vec::with_capacity(steps.len()));
+    let mut order = Vec::with_capacity(steps.len());
+    // The steps on the way to `at`, each with the first of its edges that has not been taken.
+    let mut path = Vec::with_capacity(steps.len());
     (*is_start.get_mut(entry as usize)?, is_seen[entry as usize]) = (true, true);
-    path.push((entry, 0));
-    while let Some((at, edges_taken)) = path.last_mut() {
-        let step = &steps[*at as usize];
+    let (mut at, mut first_edge) = (entry, 0);
+    loop {
+        let step = &steps[at as usize];
         if step.instruction.op == Op::Invalid {
             return None;
         }
         // What is visited first comes last in the order.
-        let (edge, to) = match (*edges_taken, step.handler, step.target, step.next) {
-            (0, Some(handler), ..) => (0_u32, handler.target as usize),
-            (..=1, _, Some(target), _) => (1, target as usize),
-            (..=2, .., Some(next)) => (2, next as usize),
+        let (edge, to) = match (first_edge, &step.handler, step.target, step.next) {
+            (0, Some(handler), ..) => (0, handler.target),
+            (..NEXT, _, Some(target), _) => (1, target),
+            (..=NEXT, .., Some(next)) => (NEXT, next),
             _ => {
-                order.push(*at);
-                path.pop();
+                order.push(at);
+                while let Some((finished, _)) = path.pop_if(|(_, edge)| *edge > NEXT) {
+                    order.push(finished);
+                }
+                let Some(unfinished) = path.pop() else { break };
+                (at, first_edge) = unfinished;
                 continue;
             }
         };
-        *edges_taken = edge + 1;
-        let continues = edge == 2 && step.target.is_none() && steps.get(to)?.handler == step.handler;
-        let was_seen = std::mem::replace(is_seen.get_mut(to)?, true);
-        is_start[to] |= was_seen || !continues;
+        first_edge = edge + 1;
+        let continues =
+            edge == NEXT && step.target.is_none() && steps.get(to as usize)?.handler == step.handler;
+        let was_seen = std::mem::replace(is_seen.get_mut(to as usize)?, true);
+        is_start[to as usize] |= was_seen || !continues;
         if !was_seen {
-            path.push((to as u32, 0));
+            path.push((at, first_edge));
+            (at, first_edge) = (to, 0);
         }
     }
     order.reverse();

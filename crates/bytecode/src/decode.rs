@@ -107,14 +107,16 @@ pub(crate) fn decode(code: &Code, set: &InstructionSet) -> Option<(Vec<Step>, Ve
     let mut step_at = vec![NOWHERE; unit_count];
     let mut locations = Locations::of(code);
     let mut spans = Vec::with_capacity(unit_count / 2 + 4);
-    let mut ranges = guarded_ranges(&code.exception_table)?.into_iter().peekable();
+    let mut ranges = &guarded_ranges(&code.exception_table)?[..];
     for raw in raw_instructions(code, set) {
         let first = decoder.steps.len();
         (step_at[raw.start], decoder.ordinal) = (first as u32, spans.len() as u32);
         spans.push(locations.at(raw.unit));
         decoder.add(&raw);
-        while ranges.next_if(|(units, _)| units.end <= raw.unit).is_some() {}
-        if let Some((_, handler)) = ranges.peek().filter(|(units, _)| units.contains(&raw.unit)) {
+        while ranges.first().is_some_and(|(units, _)| units.end <= raw.unit) {
+            ranges = &ranges[1..];
+        }
+        if let Some((_, handler)) = ranges.first().filter(|(units, _)| units.contains(&raw.unit)) {
             decoder.steps[first..].iter_mut().for_each(|step| step.handler = Some(*handler));
         }
     }

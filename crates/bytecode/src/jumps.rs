@@ -16,6 +16,9 @@ pub(crate) fn pass_over_jumps(steps: &mut [Step]) -> u32 {
     let mut path = Vec::new();
     // From the end, so that most paths are one step long.
     for start in (0..steps.len() as u32).rev() {
+        if !is_passed_over(&steps[start as usize]) {
+            continue;
+        }
         let mut at = start;
         while let Some(step) = steps.get(at as usize).filter(|step| is_passed_over(step)) {
             if std::mem::replace(&mut is_on_path[at as usize], true) {

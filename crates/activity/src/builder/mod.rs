@@ -41,6 +41,8 @@ pub struct ReadsBuilder {
     /// How often the value of each access has been used, up to 2.
     uses: Table<AccessId, u8>,
     globals: Table<Symbol, Option<SlotId>>,
+    /// Spares most reads a look-up by hash.
+    variable_names: Table<Symbol, Option<NameId>>,
     import_indices: AHashMap<(Option<SlotId>, Import), u32>,
     /// The accesses that two bindings of a variable have in common. It is followed only if each pair is alike.
     repeats: Vec<(SlotId, AccessId, AccessId)>,
@@ -70,6 +72,7 @@ impl ReadsBuilder {
         let count = symbols.iter().len();
         Self {
             globals: Table::filled(None, count),
+            variable_names: Table::filled(None, count),
             activity: Activity {
                 names: Names::with_capacity(count + 4),
                 scopes: Scopes::new(no_node(), count),
@@ -135,7 +138,11 @@ impl ReadsBuilder {
 
     /// The symbol for `text`.
     pub fn symbol(&mut self, text: &str) -> Symbol {
-        self.activity.symbols.intern(text)
+        let symbol = self.activity.symbols.intern(text);
+        if symbol == self.variable_names.next_id() {
+            self.variable_names.push(None);
+        }
+        symbol
     }
 
     /// A literal as a key.
@@ -168,7 +175,8 @@ impl ReadsBuilder {
     /// Adds a read of a variable.
     pub fn read_variable(&mut self, slot: SlotId, span: Range<Position>) -> AccessId {
         let symbol = self.activity.scopes.slots[slot].name;
-        let name = self.activity.names.intern(Name::Symbol(symbol));
+        let name = *self.variable_names[symbol]
+            .get_or_insert_with(|| self.activity.names.intern(Name::Symbol(symbol)));
         let target = Target::Variable { name: symbol, slot: Some(slot), source: Source::Computed };
         self.add(Some(name), Mode::Read, target, span)
     }

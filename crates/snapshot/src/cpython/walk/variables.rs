@@ -96,7 +96,7 @@ impl<'py> Walk<'_, 'py> {
             let Some(environ) = self.environ() else { break };
             let task = match self.item(&environ, &PyString::new(py, &name))? {
                 LookedUp::Value(value) => Task::Value(value),
-                LookedUp::Note(words) => Task::Note(words.into()),
+                LookedUp::Note(words) => Task::Note(words),
                 _ => return self.depend_on_environment(),
             };
             self.depend_as_value(variable_name(&name).to_string(), DependencyKind::Global, task)?;

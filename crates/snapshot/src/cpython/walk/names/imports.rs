@@ -124,13 +124,13 @@ impl<'py> Walk<'_, 'py> {
                 None => failed(),
             };
             let whole = match &release {
-                Some(release) => Some(LookedUp::Note(release.to_string())),
+                Some(release) => Some(LookedUp::Note(release.to_string().into())),
                 None if followed.is_some() => None,
                 // What is read from it is found by trying it as the variable's value.
                 None if is_possible => Some(match &found {
                     LookedUp::Value(value) => self.library_module(value).map_or_else(
                         || found.clone(),
-                        |(release, name)| LookedUp::Note(format!("module {name} of {release}")),
+                        |(release, name)| LookedUp::Note(format!("module {name} of {release}").into()),
                     ),
                     _ => found.clone(),
                 }),

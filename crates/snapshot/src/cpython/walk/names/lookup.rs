@@ -1,5 +1,7 @@
 //! One step along a name: a variable, an attribute or an item. Each records all that decided it.
 
+use std::rc::Rc;
+
 use livescope_namespace::cpython::{Location, Observer, has_hook, locate};
 use livescope_runtime::{class, descriptor, intern};
 use pyo3::prelude::*;
@@ -25,7 +27,7 @@ pub(crate) enum LookedUp<'py> {
     /// A library's module worked it out, and the guard cannot ask again.
     Computed(Object<'py>),
     /// Something that counts only as these words.
-    Note(String),
+    Note(Rc<str>),
     /// Code would run that is given the whole of the base.
     NeedsWhole,
 }
@@ -136,10 +138,9 @@ impl<'py> Walk<'_, 'py> {
         let is_plain = base.is_exact_instance_of::<PyModule>() && globals.contains(name)?;
         let asked = if is_plain { None } else { self.importing(|| base.getattr(name))? };
         Ok(match (self.stored_attribute(base, name)?, asked) {
-            (LookedUp::Value(value), _) if self.is_exported_method(&value, name) => LookedUp::Note(format!(
-                "{name} of {}",
-                self.libraries.of_namespace(&globals).unwrap_or_default()
-            )),
+            (LookedUp::Value(value), _) if self.is_exported_method(&value, name) => LookedUp::Note(
+                format!("{name} of {}", self.libraries.of_namespace(&globals).unwrap_or_default()).into(),
+            ),
             (LookedUp::Value(value), _) => LookedUp::Value(value),
             (_, Some(value)) if value.is_callable() || value.is_instance_of::<PyModule>() => {
                 LookedUp::Value(value)

@@ -158,9 +158,12 @@ impl<'py> Walk<'_, 'py> {
             Step::Attribute { name, .. } => Some(&reads.symbols()[name]),
             _ => None,
         };
-        for (id, read) in
-            reads.iter().filter(|&(id, read)| outcomes[id].value.is_err() && !counter.ignored.has(read))
-        {
+        let is_stray = |&(id, read): &(ReadId, &Read)| {
+            matches!(read.step, Step::Attribute { .. })
+                && outcomes[id].value.is_err()
+                && !counter.ignored.has(read)
+        };
+        for (id, read) in reads.iter().filter(is_stray) {
             match (read.step.base().and_then(attribute), attribute(id)) {
                 (Some("__class__"), Some(title @ ("__doc__" | "__module__" | "__qualname__"))) => {
                     self.note_stray_name(&format!("{OF_A_CLASS}{title}"))
@@ -261,7 +264,7 @@ impl<'py> Walk<'_, 'py> {
                 self.ignore_attributes_of(name, value);
                 Task::Value(value.clone())
             }
-            LookedUp::Note(words) => Task::Note(words.as_str().into()),
+            LookedUp::Note(words) => Task::Note(words.clone()),
             LookedUp::NeedsWhole => return Ok(()),
         };
         let node = self.depend(name.to_string(), kind, task)?;
