@@ -35,7 +35,11 @@ def arrow_frames():
     table = pa.table(COLUMNS)
     return [
         it.to_pandas(types_mapper=pd.ArrowDtype)
-        for it in (table, pa.concat_tables([table[:1], table[1:]]), pa.concat_tables([table] * 2).combine_chunks()[3:])
+        for it in (
+            table,
+            pa.concat_tables([table[:1], table[1:]]),
+            pa.concat_tables([table] * 2).combine_chunks()[3:],
+        )
     ]
 
 
@@ -62,8 +66,13 @@ EQUAL = {
         pd.DataFrame({name: values * 2 for name, values in COLUMNS.items()})[3:].reset_index(drop=True),
     ],
     "frames of arrays": lambda: [pd.DataFrame(it, copy=False) for it in (GRID, np.asfortranarray(GRID))],
-    "under a mask": lambda: [pd.arrays.IntegerArray(np.array([1, n]), np.array([False, True])) for n in (0, 9)],
-    "times": lambda: [pd.Series(DAYS[0].astype("M8[s]")), pd.DataFrame(DAYS.astype("M8[s]").T)[0].rename(None)],
+    "under a mask": lambda: [
+        pd.arrays.IntegerArray(np.array([1, n]), np.array([False, True])) for n in (0, 9)
+    ],
+    "times": lambda: [
+        pd.Series(DAYS[0].astype("M8[s]")),
+        pd.DataFrame(DAYS.astype("M8[s]").T)[0].rename(None),
+    ],
     "arrow chunks": arrow_frames,
     "polars chunks": polars_frames,
     "sparse": lambda: [
@@ -71,7 +80,11 @@ EQUAL = {
         sparse.csr_array(([2.0, 0.5, 0.5], [1, 0, 0], [0, 3])),
         with_wide_indices(sparse.csr_array([[1.0, 2.0]])),
     ],
-    "tensors": lambda: [torch.tensor(GRID), torch.tensor(GRID.T.copy()).T, torch.tensor(np.r_[GRID, GRID])[2:]],
+    "tensors": lambda: [
+        torch.tensor(GRID),
+        torch.tensor(GRID.T.copy()).T,
+        torch.tensor(np.r_[GRID, GRID])[2:],
+    ],
     "jax": lambda: [jnp.asarray(GRID), jnp.asarray(GRID.T).T],
 }
 
@@ -170,7 +183,9 @@ def test_a_change_names_the_field(load):
 
 
 def test_the_guard_follows_a_model(load):
-    m = load("import pydantic\nclass Options(pydantic.BaseModel):\n    top: int = 5\ndef f(): return Options()")
+    m = load(
+        "import pydantic\nclass Options(pydantic.BaseModel):\n    top: int = 5\ndef f(): return Options()"
+    )
     before = snapshot(m.f, strict=True)
     m.f().top = 7
     assert before.is_current()

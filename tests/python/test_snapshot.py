@@ -99,10 +99,14 @@ def test_a_version_1_manifest_still_opens():
 
 
 def test_known_fingerprints_hold(load):
-    """A failure here means that stored keys no longer match: restore the encoding, or change the prefix."""
+    """A failure here means that stored keys no longer match: restore the encoding, or change the prefix.
+
+    After a change of prefix, copy what it prints on each Python into the file.
+    """
     known = json.loads((FIXTURES / "fingerprints.json").read_text())
     module = load((FIXTURES / "known.py").read_bytes())
     found = {name: livescope.fingerprint(getattr(module, name)) for name in module.__all__}
+    print(json.dumps(found, indent=2))
     assert found == known["{}.{}".format(*sys.version_info)]
 
 
