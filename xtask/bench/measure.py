@@ -14,7 +14,6 @@ import os
 import pathlib
 import resource
 import signal
-import subprocess
 import sys
 import time
 import timeit
@@ -99,7 +98,6 @@ def conversion(side):
             # AutoGraph's own passes fail on these.
             return not any(isinstance(node, ast.AsyncFunctionDef | ast.Try) for node in ast.walk(tree))
 
-    import_module("importlib.util")
     functions = list(filter(both_convert, workloads.library_functions()[::10]))
     return once_each(
         lambda fn: malt.to_graph(fn, recursive=False, experimental_optional_features=None), functions
@@ -121,14 +119,6 @@ def flow_growth(scale):
     trees = [ast.parse(workloads.branching_function(2 * scale)) for _ in range(1000 // scale)]
     before = resident()
     return once_each(flow.resolve, trees) * len(trees), resident() - before
-
-
-def parser_alone():
-    texts = map(import_module("livescope.inspect").getsource, workloads.library_functions())
-    texts = ["if 1:\n" + text if text[0].isspace() else text for text in texts]
-    return float(subprocess.check_output(os.environ["PARSER_TIME"], input="\0".join(texts).encode())) / len(
-        texts
-    )
 
 
 def inspection(side, name):

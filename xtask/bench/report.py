@@ -27,7 +27,7 @@ def sides(name, *arguments):
 RACES = {
     "resolve": ("AutoGraph", (["resolve", "references"], ["autograph"]), 20, 50),
     "resolve-again": ("AutoGraph", (["resolve", "references", 2], ["autograph"]), 100, 500),
-    "tree": ("AutoGraph", (["resolve", "tree"], ["autograph"]), 8, 20),
+    "tree": ("AutoGraph", (["resolve", "tree"], ["autograph"]), 8, 30),
     "tree-touched": ("AutoGraph", (["annotated_tree", "one"], ["autograph"]), None, None),
     "tree-annotated": ("AutoGraph", (["annotated_tree", "without flow"], ["autograph"]), None, None),
     "tree-with-flow": ("AutoGraph, no flow", (["annotated_tree", "all"], ["autograph"]), None, None),
@@ -125,12 +125,6 @@ def import_time(row):
     return compare(row, "import malt", times, 4)
 
 
-def parser_share(row):
-    parser, whole = best([["parser_alone"], ["resolve", "references"]])
-    text = f"{parser / whole:.0%} of a cold resolve: {parser * 1e6:.1f} of {whole * 1e6:.1f} µs"
-    return show(row, text, "over 60%", parser / whole > 0.6)
-
-
 def growth(row):
     verdicts = []
     for what in "function", "file", "graph", "flow":
@@ -178,7 +172,6 @@ ROWS = dict.fromkeys(RACES, race) | {
     "guard-items": polled_items,
     "watching": watching,
     "import": import_time,
-    "parser-share": parser_share,
     "growth": growth,
     "memory": memory,
     "key-memory": key_memory,

@@ -1,7 +1,6 @@
 //! `cargo xtask bench`: livescope beside its peers. The measurements are in `xtask/bench`.
 
 use anyhow::{Result, ensure};
-use xshell::cmd;
 
 use crate::project::{shell, step};
 use crate::python::PythonOption;
@@ -25,10 +24,7 @@ pub fn run(options: &Options) -> Result<()> {
 
     step("A release build");
     venv.install_package(&sh, "release", &target_dir)?;
-    cmd!(sh, "cargo build --quiet --release --package xtask --example parser_time --target-dir {target_dir}")
-        .run()?;
 
     step("Measurements");
-    let measure = venv.python(&sh, ["xtask/bench/report.py"]).args(&options.rows);
-    Ok(measure.env("PARSER_TIME", target_dir.join("release/examples/parser_time")).quiet().run()?)
+    Ok(venv.python(&sh, ["xtask/bench/report.py"]).args(&options.rows).quiet().run()?)
 }

@@ -20,9 +20,8 @@ with importing("joblib"):
 
 __all__ = ["Memory"]
 
-expect(
-    "joblib", joblib.memory.MemorizedFunc, "_cached_call", uses="_get_args_id _is_in_cache_and_valid _call"
-)
+expect("joblib", joblib.memory.MemorizedFunc, "_cached_call", takes="self args kwargs shelving")
+expect("joblib", joblib.memory.MemorizedFunc, "_cached_call", uses="_get_args_id _load_item _call")
 expect("joblib", joblib.memory.MemorizedFunc, "_is_in_cache_and_valid", uses="_check_previous_func_code")
 expect("joblib", joblib.memory.MemorizedFunc, "_before_call", takes="self args kwargs")
 
@@ -69,6 +68,19 @@ class Memory(joblib.memory.Memory):  # type: ignore[misc]
 
 
 class _CachedFunction(joblib.memory.MemorizedFunc):  # type: ignore[misc]
+    def _cached_call(self, args: tuple[object, ...], kwargs: dict[str, object], shelving: bool) -> Any:
+        if shelving or self._verbose > 1 or self.cache_validation_callback:
+            return super()._cached_call(args, kwargs, shelving)
+        # joblib would also read the entry's metadata and prepare its messages, which this call has no use for.
+        call_id = self.func_id, self._get_args_id(*args, **kwargs)
+        try:
+            return self._load_item(call_id), {}
+        except Exception:  # noqa: BLE001 - unpickling may raise anything
+            is_damaged = self.store_backend.contains_item(call_id)
+        if is_damaged:  # joblib warns, and computes it again
+            return super()._cached_call(args, kwargs, shelving)
+        return self._call(call_id, args, kwargs, shelving)
+
     def _get_args_id(self, /, *args: object, **kwargs: object) -> str:
         target, bound = self._call_to_key(args, kwargs)
         key = fingerprint_unless_opaque(target, args=bound, **self._key_options)
