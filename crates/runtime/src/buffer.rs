@@ -111,10 +111,10 @@ impl<'py> Buffer<'py> {
     }
 
     fn per_axis(&self, values: *const isize) -> &[isize] {
-        // SAFETY: the shape and the strides have `ndim` items if they are given, and are kept until the release.
         if values.is_null() {
             &[]
         } else {
+            // SAFETY: the shape and the strides have `ndim` items if they are given, and are kept until the release.
             unsafe { std::slice::from_raw_parts(values, self.view.ndim as usize) }
         }
     }

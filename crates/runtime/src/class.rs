@@ -25,8 +25,8 @@ pub fn of<'py>(object: &Bound<'py, PyAny>) -> Bound<'py, PyType> {
 fn ready(class: &Bound<'_, PyType>) -> *mut ffi::PyTypeObject {
     #[cold]
     fn make_ready(class: &Bound<'_, PyType>) {
-        // SAFETY: the class is live, and is not being made ready further up the stack.
         if !has_flag_now(class, ffi::Py_TPFLAGS_READYING)
+            // SAFETY: the class is live, and is not being made ready further up the stack.
             && unsafe { ffi::PyType_Ready(class.as_type_ptr()) } < 0
         {
             drop(PyErr::take(class.py()));

@@ -53,6 +53,9 @@ impl fmt::Display for Fingerprint {
 /// Enough for BLAKE3 to hash several chunks side by side.
 const BLOCK: usize = 1 << 16;
 
+/// Room for the fields of most nodes, so that the buffer need not grow by steps.
+const USUAL_FIELDS: usize = 256;
+
 /// Hashes a sequence of fields. No two sequences give the same bytes.
 #[derive(Default)]
 pub(crate) struct Encoder {
@@ -69,6 +72,7 @@ impl Encoder {
 
     /// Starts a field whose content comes in pieces.
     pub fn open(&mut self, tag: Tag, length: usize) {
+        self.pending.reserve(USUAL_FIELDS);
         self.pending.push(tag as u8);
         let mut rest = length;
         while rest >= 0x80 {

@@ -125,7 +125,7 @@ impl<'a> QuickTokens<'a> {
         let (word, after) = (&self.text[self.at..self.at + length], &rest[length..]);
         let may_be_statement = || {
             let line = &after[..memchr::memchr(b'\n', after).unwrap_or(after.len())];
-            self.is_line_empty && !(line.starts_with(b" = ") && !line.contains(&b':'))
+            self.is_line_empty && (!line.starts_with(b" = ") || line.contains(&b':'))
         };
         if !after.first().is_none_or(u8::is_ascii)
             || matches!(word, "match" | "case" | "type") && may_be_statement()

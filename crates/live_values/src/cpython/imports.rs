@@ -85,7 +85,7 @@ fn import_from<'py>(
     }
     let is_package = attribute(module, intern!(py, "__path__"), Evaluate::None)?.found().is_some();
     let may_load = is_package && evaluate != Evaluate::All;
-    Ok(loaded(py, &format!("{name}.{member}")).ok_or(if may_load {
+    Ok(loaded(py, format!("{name}.{member}")).ok_or(if may_load {
         Reason::RunsCode
     } else {
         Reason::NoAttribute

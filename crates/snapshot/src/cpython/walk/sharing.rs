@@ -82,7 +82,7 @@ pub(super) struct Sharing<'py> {
 
 impl<'py> Sharing<'py> {
     pub fn new(distrusted: Distrusted<'py>) -> Self {
-        Self { distrusted, ..Self::default() }
+        Self { distrusted, accesses: Vec::with_capacity(32), ..Self::default() }
     }
 }
 
@@ -177,6 +177,9 @@ impl<'py> Walk<'_, 'py> {
             }
         }
         let written = self.written_holders(&accesses)?;
+        if written.values().all(Option::is_none) {
+            return Ok(());
+        }
         for of_one_owner in accesses.chunk_by(|first, second| first.owner == second.owner) {
             self.extend(of_one_owner[0].owner);
             for (ordinal, access) in of_one_owner.iter().enumerate() {
@@ -197,7 +200,8 @@ impl<'py> Walk<'_, 'py> {
 
     /// For each location that is accessed, its node if it is written.
     fn written_holders(&mut self, accesses: &[Access<'py>]) -> PyResult<AHashMap<Location, Option<NodeId>>> {
-        let mut written: AHashMap<_, _> = accesses.iter().flat_map(locations).map(|it| (it, None)).collect();
+        let mut written = AHashMap::with_capacity(accesses.len());
+        written.extend(accesses.iter().flat_map(locations).map(|location| (location, None)));
         for node in 0..self.tasks.len() as NodeId {
             self.py.check_signals()?;
             let Some(object) = self.tasks.object(node).cloned() else { continue };

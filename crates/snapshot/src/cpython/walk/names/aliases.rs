@@ -38,7 +38,7 @@ impl<'a> AliasedNames<'a> {
         let mut names = Cow::Borrowed(reads.names());
         let mut followed: Table<ReadId, _> =
             reads.iter().map(|(first, read)| Followed { name: read.name, parts: 1, first }).collect();
-        let (mut outer, mut steps) = (AHashMap::new(), AHashMap::new());
+        let (mut outer, mut steps) = (AHashMap::with_capacity(16), AHashMap::with_capacity(16));
         for &id in reads.evaluation_order() {
             let read = &reads[id];
             if let Some(first) = read.same_as.filter(|&first| reads[first].name == read.name) {

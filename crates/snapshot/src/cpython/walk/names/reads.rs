@@ -42,7 +42,7 @@ impl<'py> Walk<'_, 'py> {
         let ignored = names.ignored(ignore);
         let imports = self.imports(analysis, context, &ignored)?;
         let mut counter =
-            ReadCounter { analysis, names, ignored, counted: AHashSet::new(), sees_frame: false };
+            ReadCounter { analysis, names, ignored, counted: AHashSet::with_capacity(16), sees_frame: false };
         let resolve_with = |walk: &mut Self, ignored: &Ignored, choice| {
             resolve(
                 reads,
@@ -80,13 +80,18 @@ impl<'py> Walk<'_, 'py> {
 
         // Where a longer name has no value of its own, it is worked out from the whole of its base.
         let mut is_whole = Table::filled(false, reads.iter().len());
-        for (_, read) in reads.iter().filter(|&(id, read)| reached(id).is_none() && !is_left_out(id, read)) {
-            read.step.base().into_iter().for_each(|base| is_whole[base] = true);
+        let mut with_values = Vec::with_capacity(reads.iter().len());
+        for (id, read) in reads.iter() {
+            match (reached(id), read.step.base()) {
+                (Some(value), _) => {
+                    *sees_frame |= read.same_as.is_none()
+                        && matches!(&value.found, LookedUp::Value(value) if known::looks_at_frame(value));
+                    with_values.push((id, read, value));
+                }
+                (None, Some(base)) if !is_left_out(id, read) => is_whole[base] = true,
+                _ => {}
+            }
         }
-        *sees_frame |= reads
-            .iter()
-            .filter_map(|(id, read)| reached(id).filter(|_| read.same_as.is_none()))
-            .any(|it| matches!(&it.found, LookedUp::Value(value) if known::looks_at_frame(value)));
 
         let first_lines = if self.guard.is_on { names.first_lines() } else { Default::default() };
         let is_repeated = |id: ReadId, read: &Read| {
@@ -98,11 +103,12 @@ impl<'py> Walk<'_, 'py> {
                     && !is_left_out(first, earlier)
             })
         };
-        for (id, read) in reads.iter().filter(|&(id, read)| !is_repeated(id, read) && !is_left_out(id, read))
-        {
+        for (id, read, ReadValue { found, kind, is_library_call, .. }) in with_values {
+            if is_repeated(id, read) || is_left_out(id, read) {
+                continue;
+            }
             self.py.check_signals()?;
             self.notes.line = first_lines.get(&names.listed(id)).copied();
-            let Some(ReadValue { found, kind, is_library_call, .. }) = reached(id) else { continue };
             let counts = match found {
                 LookedUp::Value(value) if *is_library_call => {
                     read.usage == Usage::Called

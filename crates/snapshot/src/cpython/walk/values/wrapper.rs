@@ -2,7 +2,7 @@
 
 use livescope_inspect_compat::cpython::{Description, LayerKind, Registration, peel};
 use pyo3::prelude::*;
-use pyo3::types::PyFunction;
+use pyo3::types::{PyCFunction, PyFunction};
 
 use super::layout::Contents;
 use crate::cpython::bookkeeping::Bookkeeping;
@@ -16,6 +16,10 @@ const MOST_LAYERS: usize = 10_000;
 impl<'py> Walk<'_, 'py> {
     /// Writes an instance of a registered class, and says whether it is one.
     pub(super) fn registered_wrapper(&mut self, object: &Object<'py>) -> PyResult<bool> {
+        // Nearly every walk meets a builtin, which has no other need of a layout.
+        if object.is_instance_of::<PyCFunction>() && Registration::of(&object.get_type()).is_none() {
+            return Ok(false);
+        }
         let layout = self.layout(&object.get_type());
         let Some(registration) = &layout.registration else { return Ok(false) };
         if !registration.is_followed && self.exported_callable(object) {
