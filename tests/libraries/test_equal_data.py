@@ -191,3 +191,16 @@ def test_the_guard_follows_a_model(load):
     assert before.is_current()
     m.Options.model_fields["top"].default = 6
     assert not before.is_current()
+
+
+def test_a_subclass_may_have_its_own_use_for_a_scratch_name(load):
+    m = load("""
+        import numpy as np
+        class Scaled(np.vectorize):
+            def factor(self): return self._doc
+        IT = Scaled(abs)
+        def f(): return IT.factor()
+    """)
+    before = fingerprint(m.f)
+    m.IT._doc = 2
+    assert fingerprint(m.f) != before

@@ -88,12 +88,13 @@ PROGRAMS = {
     "pydantic without a model": (PYDANTIC, """
         @pydantic.dataclasses.dataclass
         class Point:
+            "A place."
             x: int = 1
         POINTS = pydantic.TypeAdapter(list[Point], config={"strict": False})
         @pydantic.validate_call
         def scaled(p: Point, by: int = 2): return p.x * by
-        def f(): return attempt(POINTS.validate_python, ({},)), scaled({})
-    """, ["= 1", "= 3", "False", "True", "= 2", "= 4"]),
+        def f(): return attempt(POINTS.validate_python, ({},)), scaled({}), POINTS.json_schema()
+    """, ["= 1", "= 3", "False", "True", "= 2", "= 4", "place", "spot"]),
     "pydantic rebuilt": (PYDANTIC, """
         class Options(BaseModel):
             top: int = 5
@@ -167,9 +168,10 @@ PROGRAMS = {
             "thin": pd.arrays.SparseArray([0, 13]),
         }, index=pd.MultiIndex.from_tuples([("p", 0), ("q", 0)], names=["row", "sub"]))
         FRAME.attrs["unit"] = "kg"
+        GROUPS = FRAME[["n"]].groupby("n")
         COLUMN = pd.Series([1.5], name="price", index=["k"])
         def f():
-            used = FRAME.loc["p" if "p" in FRAME.index else "q"], FRAME.groupby("kind").n.sum(), FRAME.day.dt.year
+            used = FRAME.loc["p" if "p" in FRAME.index else "q"], GROUPS.size(), FRAME.day.dt.year
             return FRAME.to_dict("tight"), FRAME.attrs, FRAME.kind.cat.ordered, COLUMN.to_frame(), COLUMN["k"]
     """, ["[1, 2]", "[1, 3]", '"a", None', 'None, "a"', '"y"]', '"z"]', "=False", "=True", "UTC", "CET", "[7,", "[6,",
           "[9]", "[5]", '"M"', '"D"', "10, 12", "11, 13", "13]", "14]", '("p", 0)', '("r", 0)', '"sub"', '"part"', "kg", "lb",

@@ -36,7 +36,7 @@ pub(crate) enum LeftOut {
     LibraryClass,
     /// An instance of the user's subclass of an output: what is in its dictionary.
     OwnAttributes,
-    /// An instance whose `__getstate__` or `__reduce__` is the user's: these attributes, which that drops.
+    /// An instance of the user's class: these attributes, which its own pickling or a row of its base drops.
     Dropped(Box<[String]>),
     /// An instance that is known by its buffer or its pickle: these attributes.
     Attributes(&'static [known::HiddenAttribute]),

@@ -114,6 +114,7 @@ fn library_row(package: &str, name: &str) -> Option<Row> {
             Row::data(frames::pandas_frame, &["_mgr", "_flags"]).scratch(PANDAS_CACHES)
         }
         ("pandas", "Series") => Row::data(frames::pandas_series, &["_mgr", "_flags"]).scratch(PANDAS_CACHES),
+        ("pandas", "GroupBy" | "BaseGrouper" | "Grouping") => Row::without(&["_cache"]),
         ("pandas", "ExtensionArray") => Row::GENERAL.scratch(&["_cache", "_readonly"]),
         ("pandas", "NDArrayBacked") => Row::data(frames::backed_array, &["_freq"]),
         ("pandas", "BaseMaskedArray") => Row::data(frames::masked_array, &["_data"]),

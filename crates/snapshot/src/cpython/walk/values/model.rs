@@ -13,7 +13,7 @@ use pyo3::prelude::*;
 use pyo3::types::{PyDict, PyList, PyString, PyTuple, PyType};
 
 use crate::DependencyKind;
-use crate::cpython::classes::text;
+use crate::cpython::classes::{stored_text, text};
 use crate::cpython::guard::{Probe, View};
 use crate::cpython::walk::{Object, Task, Walk, known};
 use crate::diff::COMPILED_MEMBER;
@@ -60,10 +60,19 @@ impl<'py> Walk<'_, 'py> {
                     self.key.text(known::name_in_reference(&reference))
                 }
                 (Some("default" | "expected"), _) => self.put(&value)?,
+                (Some("cls"), _) => self.put_described_class(&value)?,
                 _ => self.put_schema(&value)?,
             }
         }
         Ok(())
+    }
+
+    /// The docstring of a dataclass or a typed dict is in the JSON schema too, unless Python made it up.
+    fn put_described_class(&mut self, class: &Object<'py>) -> PyResult<()> {
+        self.put(class)?;
+        let made_up = format!("{}(", stored_text(class, "__name__").unwrap_or_default());
+        let description = self.guard.one(class, Probe::Member(&self.identifier("__doc__")));
+        self.put_optional(description.filter(|it| text(it).is_some_and(|it| !it.starts_with(&made_up))))
     }
 
     fn put_schema(&mut self, part: &Object<'py>) -> PyResult<()> {

@@ -1,5 +1,7 @@
 //! Containers and instances, by what they hold.
 
+use std::collections::BTreeSet;
+
 use ahash::AHashMap;
 use livescope_runtime::class::{exports_buffer, member as class_member};
 use pyo3::prelude::*;
@@ -8,7 +10,7 @@ use pyo3::types::PyString;
 use super::by_row::scratch_names;
 use super::layout::{Contents, Layout, Pickling};
 use crate::cpython::bookkeeping::Bookkeeping;
-use crate::cpython::classes::{is_native_getter, is_slot, native_base, qualname};
+use crate::cpython::classes::{is_native_getter, is_slot, native_base, qualname, text};
 use crate::cpython::guard::{Address, Probe, View};
 use crate::cpython::walk::left_out::LeftOut;
 use crate::cpython::walk::{Object, PartName, Task, Walk};
@@ -26,6 +28,11 @@ impl<'py> Walk<'_, 'py> {
             self.key.give_identity();
         }
         layout.hidden.iter().for_each(|hidden| self.note_left_out(LeftOut::Attributes(hidden)));
+        // A user's subclass may have its own use for such a name.
+        if !layout.is_library && !layout.scratch.is_empty() {
+            let names: BTreeSet<_> = scratch_names(object, &layout).iter().filter_map(text).collect();
+            self.note_left_out(LeftOut::Dropped(names.into_iter().collect()));
+        }
         layout.unwatched.into_iter().for_each(|what| self.unwatched(what));
         if self.padded(object, &layout)? || self.read_by_row(object, &layout)? {
             return Ok(());
