@@ -10,7 +10,7 @@ import polars as pl
 import pyarrow as pa
 import pytest
 import torch
-from livescope import fingerprint, snapshot
+from livescope import diff, fingerprint, snapshot
 from scipy import sparse
 
 GRID = np.arange(6.0).reshape(2, 3)
@@ -175,8 +175,6 @@ def test_a_change_names_the_column(load):
 
 
 def test_a_change_names_the_field(load):
-    from livescope import diff
-
     text = "import pydantic\nclass Options(pydantic.BaseModel):\n    top: int = {}\ndef f(): return Options()"
     changes = diff(*(snapshot(load(text.format(top)).f) for top in (5, 6)))
     assert [str(change) for change in changes] == ["Options.top.default: 5 -> 6 (member of Options)"]
@@ -204,3 +202,18 @@ def test_a_subclass_may_have_its_own_use_for_a_scratch_name(load):
     before = fingerprint(m.f)
     m.IT._doc = 2
     assert fingerprint(m.f) != before
+
+
+@pytest.mark.parametrize(
+    ("text", "name"),
+    [
+        ("import attrs\n@attrs.define\nclass Box:\n    n: int = {}", "n"),
+        (
+            "import pydantic\nclass Box(pydantic.BaseModel):\n    @pydantic.computed_field\n    def n(self) -> int: return {}",
+            "Box.n",
+        ),
+    ],
+)
+def test_a_change_leaves_out_what_the_library_generated(load, text, name):
+    changes = diff(*(snapshot(load(text.format(n)).Box) for n in (5, 6)))
+    assert [change.name for change in changes] == [name]

@@ -7,6 +7,7 @@ each edit, all of which change the result.
 import json
 import textwrap
 
+import livescope
 import pytest
 
 PYDANTIC = """
@@ -267,8 +268,6 @@ print(json.dumps(found))
 
 @pytest.mark.parametrize("name", PROGRAMS)
 def test_a_program_keeps_its_key_until_it_is_edited(run, name):
-    import livescope
-
     def keyed(versions, seed):
         process = run(DRIVER, {"versions.json": json.dumps(versions)}, PYTHONHASHSEED=seed)
         assert process.returncode == 0, process.stderr

@@ -62,8 +62,7 @@ impl fmt::Display for Change {
     }
 }
 
-/// What a library has compiled a class into. It changes with the members that it was made from, so it is
-/// named only if nothing else explains the change.
+/// The name under which a manifest lists what pydantic has compiled a class into.
 pub(crate) const COMPILED_MEMBER: &str = "<schema>";
 
 const ABSENT: &str = "<absent>";
@@ -136,11 +135,25 @@ fn by_digests(old: &Manifest, new: &Manifest) -> Vec<Change> {
     if let (true, Some(nearest)) = (changes.is_empty(), with_other_code.first()) {
         changes.extend(with_other_code.iter().filter(|change| change.owner == nearest.owner).cloned());
     }
-    let is_compiled = |change: &Change| change.name.ends_with(COMPILED_MEMBER);
-    if !changes.iter().all(is_compiled) {
-        changes.retain(|change| !is_compiled(change));
-    }
-    without_copies(changes)
+    without_copies(without_generated(changes))
+}
+
+/// What pydantic or attrs has made of a class changes along with what the user wrote, which says it better.
+fn without_generated(mut changes: Vec<Change>) -> Vec<Change> {
+    let is_generated = |change: &Change| {
+        let member = change.name.rsplit('.').next().unwrap_or_default();
+        member == COMPILED_MEMBER
+            || ["__pydantic_", "__attr_", "__attrs_"].iter().any(|it| member.starts_with(it))
+    };
+    let class_of = |change: &Change| change.owner.trim_end_matches(".__init__").to_owned();
+    let explained: AHashSet<_> = changes.iter().filter(|it| !is_generated(it)).map(class_of).collect();
+    // A schema also holds those of the models inside it.
+    let is_explained = |change: &Change| {
+        explained.contains(&class_of(change))
+            || change.name.ends_with(COMPILED_MEMBER) && !explained.is_empty()
+    };
+    changes.retain(|change| !is_generated(change) || !is_explained(change));
+    changes
 }
 
 /// A class keeps copies of its members in private tables. `Mode._member_map_['FAST']._value_: 1 -> 2` says

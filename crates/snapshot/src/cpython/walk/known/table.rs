@@ -21,7 +21,7 @@ fn library_row(package: &str, name: &str) -> Option<Row> {
         | ("tqdm", "tqdm") => Row::holding(Contents::Output),
 
         // Classes. The members that these libraries add to a user's class are in `generated`.
-        ("pydantic", "BaseModel") => Row::without(&[]),
+        ("attr", "Attribute") | ("pydantic", "BaseModel") => Row::without(&[]),
         ("pydantic", "Decorator") => Row::without(&["cls_ref"]),
         ("pydantic", "PydanticRecursiveRef") => Row::without(&["type_ref"]),
         ("pydantic", "ModelPrivateAttr") => Row::without(&["_default_factory_takes_validated_data"]),
