@@ -22,6 +22,10 @@ pub struct Lock<T>(Inner<T>);
 #[cfg(not(Py_GIL_DISABLED))]
 unsafe impl<T: Send> Sync for Lock<T> {}
 
+// As for a `Mutex`, so that the public types which hold a lock have these traits in every build.
+impl<T> std::panic::UnwindSafe for Lock<T> {}
+impl<T> std::panic::RefUnwindSafe for Lock<T> {}
+
 impl<T> Lock<T> {
     /// A lock around `value`.
     pub const fn new(value: T) -> Self {
