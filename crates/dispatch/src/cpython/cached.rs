@@ -27,6 +27,9 @@ pub struct Cached {
     vectorcall: Slot<Self>,
 }
 
+// The guard maker is a trait object, which hides this. It is only ever read.
+impl std::panic::UnwindSafe for Cached {}
+
 impl Cached {
     /// Wraps `transform(function, *options)`. `maxsize` bounds the results kept; `None` is no bound.
     pub fn wrap<'py>(
