@@ -32,9 +32,9 @@ fn main() -> PyResult<()> {
         assert_eq!(resolution.references().filter(|reference| reference.value().is_some()).count(), 3);
 
         let snapshot = Snapshot::take(&grow, Default::default())?;
-        assert!(snapshot.is_current(py));
+        assert!(snapshot.is_current(py)?);
         module.setattr("RATE", 3)?;
-        assert!(!snapshot.is_current(py));
+        assert!(!snapshot.is_current(py)?);
         for change in snapshot.changes(py)? {
             println!("{change}");
         }

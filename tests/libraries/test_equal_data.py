@@ -4,14 +4,17 @@ import pickle
 import tracemalloc
 
 import jax.numpy as jnp
+import joblib
 import numpy as np
 import pandas as pd
 import polars as pl
 import pyarrow as pa
 import pytest
+import sympy
 import torch
 from livescope import diff, fingerprint, snapshot
 from scipy import sparse
+from sklearn import datasets, ensemble, model_selection, neighbors, svm
 
 GRID = np.arange(6.0).reshape(2, 3)
 DAYS = np.arange(6).astype("M8[D]").reshape(2, 3)
@@ -55,9 +58,9 @@ def with_wide_indices(matrix):
 
 
 EQUAL = {
-    "arrays": lambda: [GRID, np.asfortranarray(GRID), np.repeat(GRID, 2, 1)[:, ::2], GRID[::-1].copy()[::-1]],
-    "dates": lambda: [DAYS, np.asfortranarray(DAYS)],
-    "objects": lambda: [GRID.astype(object), np.asfortranarray(GRID.astype(object))],
+    "arrays": lambda: [GRID, np.repeat(GRID, 2, 1)[:, ::2], GRID[::-1].copy()[::-1]],
+    "dates": lambda: [DAYS, np.repeat(DAYS, 2, 1)[:, ::2]],
+    "objects": lambda: [GRID.astype(object), np.repeat(GRID.astype(object), 2, 1)[:, ::2]],
     "blocks": lambda: [
         pd.DataFrame(COLUMNS),
         column_by_column(),
@@ -77,16 +80,18 @@ EQUAL = {
     "polars chunks": polars_frames,
     "sparse": lambda: [
         sparse.csr_array([[1.0, 2.0]]),
-        sparse.csr_array(([2.0, 0.5, 0.5], [1, 0, 0], [0, 3])),
         with_wide_indices(sparse.csr_array([[1.0, 2.0]])),
     ],
     "tensors": lambda: [
         torch.tensor(GRID),
-        torch.tensor(GRID.T.copy()).T,
+        torch.tensor(np.repeat(GRID, 2, 1))[:, ::2],
         torch.tensor(np.r_[GRID, GRID])[2:],
     ],
     "jax": lambda: [jnp.asarray(GRID), jnp.asarray(GRID.T).T],
 }
+
+
+pytestmark = pytest.mark.filterwarnings("ignore:livescope compares")
 
 
 @pytest.mark.parametrize("name", EQUAL)
@@ -99,12 +104,10 @@ def test_equal_data_has_one_key(name):
 @pytest.mark.parametrize(
     ("name", "read"),
     [
-        ("arrays", "x.ravel('K').tolist()"),
-        ("arrays", "x.reshape(-1, order='A').tolist()"),
-        ("arrays", "np.isfortran(x)"),
-        ("arrays", "[float(it) for it in np.nditer(x)]"),
+        ("arrays", "x.strides"),
+        ("arrays", "x.flags.c_contiguous"),
         ("polars chunks", "x['n'].n_chunks()"),
-        ("sparse", "x.nnz"),
+        ("sparse", "x.indices.dtype"),
         ("tensors", "x.is_contiguous()"),
     ],
 )
@@ -113,6 +116,53 @@ def test_layout_counts_for_code_that_asks(load, name, read):
     first, second = EQUAL[name]()[:2]
     assert f(first) != f(second)
     assert fingerprint(f, args={"x": first}) != fingerprint(f, args={"x": second})
+
+
+@pytest.mark.parametrize("array", [GRID, DAYS, GRID.astype(object)])
+def test_fortran_order_is_keyed_and_survives_a_pickle(array):
+    columns = np.asfortranarray(array)
+    assert fingerprint(array) != fingerprint(columns) == fingerprint(pickle.loads(pickle.dumps(columns)))
+
+
+@pytest.mark.parametrize(
+    "entries",
+    [
+        [([1.0, 2.0], [1, 1], [0, 2, 2]), ([3.0], [1], [0, 1, 1])],
+        [([1.0, 2.0], [0, 1], [0, 2, 2]), ([2.0, 1.0], [1, 0], [0, 2, 2])],
+    ],
+    ids=["duplicates", "order"],
+)
+def test_the_stored_entries_of_a_sparse_array_are_keyed(entries):
+    one, other = (sparse.csr_array(it, shape=(2, 2)) for it in entries)
+    assert fingerprint(one) != fingerprint(other)
+    assert (one.toarray() == other.toarray()).all()
+
+
+@pytest.mark.parametrize(
+    "model",
+    [
+        svm.SVC(random_state=0),
+        neighbors.KNeighborsClassifier(),
+        ensemble.HistGradientBoostingClassifier(max_iter=2, random_state=0),
+        model_selection.GridSearchCV(svm.SVC(random_state=0), {"C": [1, 2]}, cv=2),
+    ],
+    ids=lambda model: type(model).__name__,
+)
+def test_a_loaded_model_has_the_key_of_the_fitted_one(tmp_path, model):
+    x, y = datasets.load_iris(return_X_y=True)
+    joblib.dump(model.fit(x, y), tmp_path / "model")
+    assert fingerprint([model, x]) == fingerprint([joblib.load(tmp_path / "model"), x])
+
+
+def test_equal_expressions_have_one_key_however_they_share_their_parts():
+    def curve(forget):
+        def root():
+            forget()
+            return sympy.sqrt(sympy.Symbol("a", positive=True) + sympy.Symbol("b"))
+
+        return sympy.sin(root()) * sympy.exp(root())
+
+    assert fingerprint(curve(lambda: None)) == fingerprint(curve(sympy.core.cache.clear_cache))
 
 
 def test_tensors_that_share_memory_differ_from_copies():
@@ -126,6 +176,7 @@ def test_keying_a_tensor_leaves_it_resizable():
     assert tensor.resize_(1000).numel() == 1000
 
 
+@pytest.mark.filterwarnings("ignore:livescope cannot see")
 def test_a_tensor_with_a_history_is_opaque():
     assert snapshot(torch.ones(1, requires_grad=True) * 2).opaque
 
@@ -161,9 +212,27 @@ def test_an_attribute_that_no_row_names_counts():
     assert fingerprint(frames[0]) != fingerprint(frames[1])
 
 
-def test_the_guard_says_that_it_cannot_watch_data(load):
-    m = load("import pandas, torch\nA, B = pandas.DataFrame(), torch.ones(1)\ndef f(): return A, B")
-    assert [it.name for it in snapshot(m.f).unwatched] == ["A", "B"]
+@pytest.mark.parametrize(
+    ("value", "change"),
+    [
+        ("pd.DataFrame({'n': [1, 2]})", "V.loc[0, 'n'] = 5"),
+        ("pd.DataFrame({'n': ['a', 'b']})", "V.loc[0, 'n'] = 'c'"),
+        ("pd.DataFrame({'n': [1, 2]})", "V.attrs['unit'] = 'kg'"),
+        ("pd.Series([1, None], dtype='Int64')", "V[1] = 2"),
+        ("pl.DataFrame({'n': [1, 2]})", "V[0, 'n'] = 5"),
+        ("torch.ones(2)", "V.data[0] = 5"),
+        ("torch.ones(2)", "V.numpy()[0] = 5"),
+        ("torch.nn.Linear(1, 1)", "V.bias.data += 1"),
+        ("sparse.csr_array([[1.0]])", "V.data[0] = 5"),
+    ],
+)
+def test_the_guard_sees_a_change_in_place(load, value, change):
+    imports = "import pandas as pd, polars as pl, torch\nfrom scipy import sparse"
+    m = load(f"{imports}\nV = {value}\ndef f(): return V")
+    before = snapshot(m.f, strict=True)
+    assert all(before.is_current() for _ in range(3))
+    exec(change, vars(m))
+    assert not before.is_current() and fingerprint(m.f) != before.fingerprint
 
 
 def test_a_change_names_the_column(load):

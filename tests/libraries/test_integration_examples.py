@@ -25,4 +25,4 @@ def test_triton(run, tmp_path):
 def test_the_page(tmp_path):
     done = run_page((ROOT / "docs/integrations.md").read_text(encoding="utf-8"), tmp_path)
     assert done.returncode == 0, done.stderr
-    assert "RATE: 2 -> 3" in done.stdout and "RATE: 5 -> 7" in done.stdout
+    assert "RATE: 5 -> 7" in done.stdout

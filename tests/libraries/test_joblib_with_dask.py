@@ -22,7 +22,8 @@ SCRIPT = """
 TASKS = """
     import os
     from livescope.integrations.joblib import Memory
-    memory, RATE = Memory(os.environ["STORE"], verbose=0, strict=True), 2
+    # A worker's own threads draw from `random`, now and then during a call.
+    memory, RATE = Memory(os.environ["STORE"], verbose=0, strict=True, trust=["random"]), 2
     def scale(x): return x * RATE
     @memory.cache
     def imported(x): return scale(x), os.getpid()

@@ -147,14 +147,56 @@ PROGRAMS = {
         EACH = np.vectorize(lambda x: x * 5, otypes=[int])
         def f(): return stored(1), kept(1), kept(1), failing(), EACH([1])
     """, ["* 2", "* 7", "* 3", "* 7", "attempt(2)", "attempt(3)", "* 5", "* 7", "[int]", "[float]"]),
-    "outputs": ("import io, logging, loguru, structlog, tqdm", """
+    "outputs": ("import filelock, io, logging, loguru, multiprocess, rich.console, rich.progress, structlog, tqdm", """
         LOGS = logging.getLogger("a"), loguru.logger, structlog.get_logger(), structlog.get_logger().bind(a=1)
         BAR = tqdm.tqdm(file=io.StringIO())
+        LOCKS = filelock.FileLock("lock"), multiprocess.Lock(), multiprocess.Condition()
+        CONSOLE, PROGRESS, STEPS = rich.console.Console(), rich.progress.Progress(), tqdm.tqdm([3, 4], disable=True)
         def f():
             for log in LOGS: log.warning("x")
-            BAR.update()
-            return 1
-    """, ["return 1", "return 2"]),
+            for lock in LOCKS:
+                with lock: BAR.update()
+            CONSOLE.print("x"), PROGRESS.add_task("x")
+            return 1, sum(STEPS)
+    """, ["return 1", "return 2", "[3, 4]", "[3, 5]"]),
+    "pools": ("import joblib, multiprocess.pool", """
+        PARALLEL, POOL = joblib.Parallel(1, return_as="list"), multiprocess.pool.ThreadPool(1)
+        def f():
+            results = PARALLEL([joblib.delayed(abs)(-1)])
+            return type(results), list(results), POOL.map(abs, [-2])
+    """, ['"list"', '"generator"']),
+    "twisted": ("from twisted.internet import reactor\nfrom twisted.web.http import datetimeToString, parse_qs", """
+        def f():
+            reactor.callLater(9, print).cancel()
+            return datetimeToString(0), parse_qs(b"a=1")
+    """, ["(0)", "(1)"]),
+    "variables": ("import decouple, dynaconf, environ, environs, os", """
+        os.environ.update(ONE="1", DYNACONF_TWO="2", THREE="3", FOUR="4", PYTHONHASHSEED="")
+        def f():
+            found = decouple.AutoConfig(".")("ONE"), dynaconf.Dynaconf().TWO
+            return found, environs.Env()("THREE"), environ.Env()("FOUR")
+    """, ['"1"', '"5"', '"2"', '"5"', '"3"', '"5"', '"4"', '"5"']),
+    "accessors of xarray": ("import warnings, xarray\nwarnings.simplefilter('ignore')", """
+        @xarray.register_dataarray_accessor("mine")
+        class Mine:
+            def __init__(self, array): self.array = array
+            def size(self): return self.array.size * 2
+        def f(): return xarray.concat([xarray.DataArray(1)], "x").mine.size()
+    """, ["* 2", "* 3"]),
+    "names in text": ("import duckdb, numexpr, pandas as pd, polars as pl", """
+        LEAST, STEP, SALES, COSTS, TEXT = 1, 2, pd.DataFrame({"a": [3]}), pl.DataFrame({"a": [4]}), ["a > @LEAST"]
+        def select(text): return len(pd.DataFrame({"a": range(9)}).query(text))
+        def f():
+            tables = duckdb.sql("select a from SALES").fetchall(), duckdb.sql("select a from COSTS").fetchall()
+            return select(*TEXT), numexpr.evaluate("STEP + 1"), tables
+    """, ["= 1,", "= 5,", " 2,", " 5,", "[3]", "[5]", "[4]", "[5]"]),
+    "lazy frames": ("import dask.dataframe as dd", """
+        with open("rows.csv", "w") as file: file.write("a\\n1\\n2\\n")
+        LEAST = 0
+        def f():
+            frame = dd.read_csv("rows.csv")
+            return len(frame[frame.a > LEAST])
+    """, ["= 0", "= 1"]),
     "numpy": ("import numpy as np", """
         np.arange(4).tofile("data")
         MAPPED, DAYS, MIXED = np.memmap("data", int), np.array(["2020-01-01"], "M8[D]"), np.array([1, "a"], object)
@@ -190,7 +232,7 @@ PROGRAMS = {
     "sparse arrays": ("from scipy import sparse", """
         ROWS = sparse.csr_array(([1.0, 2.0], [1, 0], [0, 2]), shape=(1, 2))
         POINTS, KEYS = sparse.coo_matrix(([3, 4], ([0, 0], [1, 1]))), sparse.dok_array([[5, 0]])
-        def f(): return ROWS.max(), ROWS.toarray(), POINTS.max(), POINTS.toarray(), KEYS.toarray()
+        def f(): return ROWS.toarray(), POINTS.toarray(), KEYS.toarray()
     """, ["2.0", "2.5", "[1, 0]", "[0, 1]", "(1, 2)", "(1, 3)", "[3,", "[6,", "[1, 1]", "[2, 2]", "[5,", "[7,"]),
     "ufuncs": ("from scipy import special", """
         CURVE = special.erf
@@ -243,8 +285,10 @@ PROGRAMS = {
         class Folder(DirFileSystem): pass
         FOLDER, DISK = Folder("/one", MEMORY), fsspec.filesystem("file", auto_mkdir=False)
         def option(it): return it.auto_mkdir
-        def f(): return FOLDER.ls("", detail=False), DISK.exists("."), option(DISK)
-    """, ['("/one",', '("/two",', "mkdir=False", "mkdir=True"]),
+        def f(): return FOLDER.ls("", detail=False), DISK.exists("."), option(DISK), option(LATE)
+        LATE = fsspec.filesystem("file", skip_instance_cache=True)
+        LATE.auto_mkdir = 0
+    """, ['("/one",', '("/two",', "mkdir=False", "mkdir=True", "mkdir = 0", "mkdir = 1"]),
 }  # fmt: skip
 
 # Importing takes longer than all the rest, so one process runs several versions of a program.

@@ -1,6 +1,8 @@
 """Triton with livescope's key. Kernels are compiled for real, and launched through a stand-in: no GPU runs them."""
 
+import os
 import re
+import sqlite3
 
 import livescope
 import numpy as np
@@ -47,11 +49,24 @@ KERNELS = {
     "constexpr function": "@triton.jit\n    def kernel(p): tl.store(p, rate())",
     "aggregate": """@_aggregate
     class Box:
-        n: tl.constexpr
+        def __init__(self): pass
         @triton.jit
         def get(self): return RATE
     @triton.jit
-    def kernel(p): tl.store(p, Box(1).get())""",
+    def kernel(p): tl.store(p, Box().get())""",
+    "global that it also assigns": """@triton.jit
+    def kernel(p):
+        tl.store(p, RATE)
+        RATE = 1""",
+    "global that an untaken branch assigns": """@triton.jit
+    def kernel(p, NEVER: tl.constexpr = False):
+        if NEVER:
+            RATE: tl.constexpr = 1.0
+        tl.store(p, RATE)""",
+    "local with the name of a global": """@triton.jit
+    def kernel(p):
+        UNUSED = RATE
+        tl.store(p, UNUSED)""",
     "autotune": """@triton.autotune([triton.Config({"B": 1}), triton.Config({"B": 2})], key=[])
     @triton.heuristics({"H": lambda args: 1})
     @triton.jit
@@ -81,6 +96,75 @@ def test_a_kernel_that_is_an_argument(load, parameter, wrap):
     assert m.kernel[(1,)](POINTER, wrap(m.helper)) is first
     change_rate(m)
     assert (constant(first), constant(m.kernel[(1,)](POINTER, wrap(m.helper)))) == (2, 3)
+
+
+ARGUMENTS = """
+    import dataclasses
+    @_aggregate
+    class Box:
+        def __init__(self): pass
+        @triton.jit
+        def get(self): return RATE
+    @dataclasses.dataclass(frozen=True)
+    class Plan:
+        step: object
+    @triton.jit
+    def of_tuple(p, F: tl.constexpr): tl.store(p, F[0]())
+    @triton.jit
+    def of_aggregate(p, F: tl.constexpr): tl.store(p, F().get())
+    @triton.jit
+    def of_object(p, F: tl.constexpr): tl.store(p, F.step())
+"""
+
+
+@pytest.mark.filterwarnings("error::RuntimeWarning")
+@pytest.mark.parametrize(
+    ("kernel", "argument"),
+    [("of_tuple", "(helper,)"), ("of_aggregate", "Box"), ("of_object", "Plan(helper)")],
+)
+def test_code_inside_an_argument(load, kernel, argument):
+    m = load(HEADER + ARGUMENTS)
+
+    def launch():
+        return getattr(m, kernel)[(1,)](POINTER, eval(argument, vars(m)))
+
+    first = launch()
+    assert launch() is first
+    change_rate(m)
+    assert (constant(first), constant(launch())) == (2, 3)
+
+
+def test_two_aggregates_of_one_name_differ(load):
+    one, other = load(HEADER + ARGUMENTS), load(HEADER + ARGUMENTS)
+    change_rate(other)
+    other.Box.__module__ = one.Box.__module__
+    assert [constant(one.of_aggregate[(1,)](POINTER, m.Box)) for m in (one, other)] == [2, 3]
+
+
+def test_an_assert_counts_when_python_drops_it(run):
+    script = f"""{HEADER}
+    import livescope.integrations.triton
+    livescope.integrations.triton.install()
+    @triton.jit(debug=True)
+    def kernel(p):
+        assert tl.load(p) < RATE
+    before = kernel.cache_key
+    RATE = tl.constexpr(3.0)
+    print(__debug__, before == kernel.cache_key)
+    """
+    done = run(script, PYTHONOPTIMIZE="1")
+    assert done.stdout == "False False\n", done.stderr
+
+
+def test_a_kernels_hash_never_changes(load):
+    uninstall()
+    m = load(f"{HEADER}    {KERNELS['global']}\n")
+    table = {m.helper: "before install"}
+    install()
+    table[m.kernel] = "after install"
+    for change in change_rate, lambda m: m.kernel[(1,)](POINTER), lambda m: uninstall():
+        change(m)
+        assert [table[m.helper], table[m.kernel]] == ["before install", "after install"]
 
 
 def test_a_changed_kernel_is_tuned_again(load):
@@ -127,11 +211,43 @@ def test_installing_can_be_repeated_and_undone(load):
         m.kernel[(1,)](POINTER)
 
 
-def test_what_cannot_be_watched_is_named(load):
-    m = load(f"{HEADER}    {KERNELS['constexpr function']}\n")
-    m.settings.rate = np.ones(1)
-    with pytest.warns(RuntimeWarning, match=r"kernel depends on.*settings\.rate"):
-        assert m.kernel.cache_key
+def test_an_array_is_watched_by_content(load):
+    m = load(
+        f"{HEADER}    {KERNELS['constexpr function']}\n".replace("settings.rate", "float(settings.rate[0])")
+    )
+    m.settings.rate = np.full(1, 2.0)
+    assert constant(m.kernel[(1,)](POINTER)) == 2
+    m.settings.rate[0] = 3
+    assert constant(m.kernel[(1,)](POINTER)) == 3
+
+
+BLIND = """
+    @triton.constexpr_function
+    def query(database): return database.execute("select rate from rates").fetchone()[0]
+    @triton.constexpr_function
+    def stored_rate(): return query(DATABASE)
+    @triton.jit
+    def in_global(p, B: tl.constexpr): tl.store(p, stored_rate())
+    @triton.jit
+    def in_argument(p, B: tl.constexpr): tl.store(p, query(B))
+    tuned = triton.autotune([triton.Config({"B": 1}), triton.Config({"B": 2})], [], cache_results=True)(in_global)
+"""
+
+
+@pytest.mark.parametrize("kind", ["in_global", "in_argument", "tuned"])
+def test_a_blind_kernel_is_compiled_for_each_launch_and_nothing_is_kept(load, tmp_path, monkeypatch, kind):
+    m, compiled = load(HEADER + BLIND), []
+    m.DATABASE = sqlite3.connect(":memory:")
+    m.DATABASE.execute("create table rates as select 2.0 as rate")
+    monkeypatch.setattr(triton.knobs.compilation, "listener", lambda **event: compiled.append(event))
+    arguments = {"in_global": [1], "in_argument": [m.DATABASE], "tuned": []}[kind]
+    with pytest.warns(RuntimeWarning):
+        assert constant(getattr(m, kind)[(1,)](POINTER, *arguments)) == 2
+    m.DATABASE.execute("update rates set rate = 3.0")
+    assert constant(getattr(m, kind)[(1,)](POINTER, *arguments)) == 3
+    m.DATABASE.close()
+    assert len(compiled) == (4 if kind == "tuned" else 2)
+    assert not list(tmp_path.rglob("*.json")) and not m.in_argument.device_caches
 
 
 def test_other_hook_points_are_refused_by_version(monkeypatch):
@@ -142,23 +258,25 @@ def test_other_hook_points_are_refused_by_version(monkeypatch):
 
 
 IN_A_PACKAGE = {
-    "site/shipped/__init__.py": HEADER,
+    "site/shipped/__init__.py": HEADER + ARGUMENTS,
     "site/shipped-1.0.dist-info/METADATA": "Name: shipped\nVersion: 1.0\n",
     "site/shipped-1.0.dist-info/RECORD": "shipped/__init__.py,,\n",
 }
 
 
-def test_a_helper_in_an_installed_package_has_one_key_in_every_process(run):
-    script = """
+@pytest.mark.parametrize("call", ["helper()", "Box().get()"])
+def test_a_helper_in_an_installed_package_has_one_key_in_every_process(run, call):
+    script = f"""
         import triton, triton.language as tl, shipped, livescope.integrations.triton
         livescope.integrations.triton.install()
         @triton.jit
-        def kernel(p): tl.store(p, shipped.helper())
+        def kernel(p): tl.store(p, shipped.{call})
         print(kernel.cache_key)
         shipped.RATE = tl.constexpr(3.0)
         print(kernel.cache_key)
     """
-    first, second = (run(script, IN_A_PACKAGE, PYTHONPATH="site") for _ in range(2))
+    path = os.pathsep.join(["site", os.environ.get("PYTHONPATH", "")])
+    first, second = (run(script, IN_A_PACKAGE, PYTHONPATH=path) for _ in range(2))
     assert len(set(first.stdout.split())) == 2 and first.stdout == second.stdout, first.stderr
 
 

@@ -141,7 +141,7 @@ def test_the_files_of_a_settings_class_count_or_are_listed(load, tmp_path, monke
     before = snapshot(f)
     (tmp_path / ".env").write_text("LS_TOP=2")
     assert f()["top"] == 2 and fingerprint(f) != before.fingerprint
-    assert "Settings" in [it.name for it in before.unwatched]
+    assert not before.is_current()
     assert "Settings" in [
         it.name for it in snapshot(load(SETTINGS.format(options="secrets_dir='.'")).f).opaque
     ]

@@ -60,7 +60,7 @@ def test_bad_use_is_refused():
     with pytest.raises(ValueError, match="negative"):
         livescope.cached(maxsize=-1)
     with pytest.raises(livescope.OpaqueDependency):
-        livescope.cached(id, strict=True)(make(threading.local()))
+        livescope.cached(id, strict=True)(make(n for n in ()))
 
 
 def test_options_count_with_their_types():
@@ -386,3 +386,22 @@ def test_no_thread_gets_a_result_from_before_its_own_change():
                 gc.collect(0)
 
     in_threads(work)
+
+
+def test_an_option_that_changes_in_place_is_seen():
+    class Options:
+        def __init__(self):
+            self.passes = ["fold"]
+
+    transform, fn, options = livescope.cached(lambda fn, given: len(given[0].passes)), make(), Options()
+    for count in 1, 2, 3:
+        assert [transform(fn, given=(options,)) for _ in range(4)] == [count] * 4
+        options.passes.append("inline")
+    assert transform.cache_info() == (9, 3, 128, 1)
+
+
+@pytest.mark.filterwarnings("ignore::RuntimeWarning")
+def test_a_blind_call_runs_and_keeps_nothing():
+    (transform, _), rows = counting(), (n for n in range(9))
+    assert [transform(make(rows)), transform(make, rows), transform(make, rows)] == [1, 2, 3]
+    assert transform.cache_info() == (0, 3, 128, 0)

@@ -55,7 +55,9 @@ def without_imports(tree):
 
 
 def with_other_docstrings(tree):
-    for node in ast.walk(tree):
+    """Those of nested definitions stay, since they are keyed."""
+    members = [member for node in tree.body if isinstance(node, ast.ClassDef) for member in node.body]
+    for node in tree.body + members:
         if isinstance(node, ast.FunctionDef | ast.AsyncFunctionDef | ast.ClassDef):
             node.body[: ast.get_docstring(node) is not None] = [ast.Expr(ast.Constant("Other words."))]
     return ast.unparse(tree)
@@ -94,7 +96,7 @@ SAME = {
         "import m\ndef f(m):\n class K: a = m.g()",
     ),
     "where a class is": (
-        "def f():\n class K: pass",
+        "def f():\n class K: 'Words.'",
         "\n\nclass Outer:\n def f():\n  class K: 'Words.'",
     ),
     "the order of a set": ("def f(a): return a in {1, 9, 'b'}", "def f(a): return a in {'b', 9, 1}"),

@@ -86,7 +86,7 @@ def test_the_console_script_is_the_same_function():
 
 
 def test_help_warns_that_the_target_runs(run):
-    for command in [], ["resolve"], ["signature"], ["deps"], ["fingerprint"]:
+    for command in [], ["resolve"], ["signature"], ["deps"], ["fingerprint"], ["convert"]:
         text = " ".join(run(*command, "--help").stdout.split())
         assert "top level runs" in text and "Examples:" in text
 
@@ -433,7 +433,7 @@ def test_against_a_manifest(run, write, target):
     write("model.py", f"\n    # a comment\n    UNUSED = 1{MODEL}".replace("N = 1", "N = 2"))
     changed = run("fingerprint", target, "--against", "saved.json", "--manifest", "saved.json", status=1)
     fingerprint, *changes = changed.stdout.splitlines()
-    assert fingerprint.startswith("ls2-") and fingerprint != first.strip()
+    assert fingerprint.startswith("ls3-") and fingerprint != first.strip()
     assert changes and all(change.startswith("N: 1 -> 2 (read by ") for change in changes)
     run("fingerprint", target, "--against", "saved.json")
 
@@ -450,19 +450,18 @@ def test_deps_in_each_format(run, write):
     write(
         "graph.py",
         r"""
-        import threading
-        LOCK, TABLE = threading.local(), {'"\\N&': 1}
+        ROWS, TABLE = (n for n in ()), {'"\\N&': 1}
         def ping(): return pong() + TABLE['"\\N&']
-        def pong(): return ping(), LOCK
+        def pong(): return ping(), ROWS
         """,
     )
     tree = run("deps", "graph.py:ping").stdout
-    assert re.search(r"^├─ pong .*\n│  ├─ ping .*shown elsewhere.*\n│  └─ LOCK .*opaque", tree, re.MULTILINE)
+    assert re.search(r"^├─ pong .*\n│  ├─ ping .*shown elsewhere.*\n│  └─ ROWS .*opaque", tree, re.MULTILINE)
     manifest = json.loads(run("deps", "graph.py:ping", "--format", "json").stdout)
-    assert ("LOCK", "pong") in [(entry["name"], entry["owner"]) for entry in manifest["dependencies"]]
+    assert ("ROWS", "pong") in [(entry["name"], entry["owner"]) for entry in manifest["dependencies"]]
     dot = run("deps", "graph.py:ping", "--format", "dot").stdout
     assert 'owner1 -> owner0 [label="ping"];' in dot and r"""[label="TABLE['\"\\\\N&amp;']"];""" in dot
-    assert "warning: the fingerprint cannot see all of LOCK" in run("fingerprint", "graph.py:ping").stderr
+    assert "because it cannot see all of ROWS" in run("fingerprint", "graph.py:ping").stderr
 
 
 def test_a_long_chain_of_helpers_stays_narrow(run, write):

@@ -1,5 +1,8 @@
 """`livescope.Dispatcher`: binding, specs, guards, lifetimes and threads."""
 
+import collections
+import dataclasses
+import decimal
 import functools
 import gc
 import inspect
@@ -137,9 +140,9 @@ def test_bad_use_is_refused_by_name():
         Dispatcher(fn, lambda fn, specs: None)(1)
     with pytest.raises(ValueError, match="negative"):
         echoing(fn, maxsize=-1)
-    weights = np.ones(3)
+    rows = (n for n in ())
     with pytest.raises(livescope.OpaqueDependency):
-        echoing(lambda: weights, strict=True)()
+        echoing(lambda: rows, strict=True)()
 
 
 def test_it_compiles_again_when_stale_and_says_why(load):
@@ -299,3 +302,112 @@ def test_no_thread_gets_code_from_before_its_own_change():
 
     with ThreadPoolExecutor(8) as pool:
         list(pool.map(work, range(8)))
+
+
+@dataclasses.dataclass(frozen=True)
+class Scale:
+    by: object
+
+
+@dataclasses.dataclass(frozen=True, slots=True)
+class Slotted:
+    by: object
+
+
+@pytest.mark.parametrize(
+    "make", [Scale, Slotted, lambda by: (Scale(by),), lambda by: frozenset([Scale(Slotted(by))])]
+)
+def test_equal_static_values_share_code_only_if_they_are_the_same(make):
+    kernel = echoing(lambda s: 0, static=["s"])
+    for by in [1, 1.0, True, decimal.Decimal(1), decimal.Decimal("1.0")] * 2:
+        fresh = make(pickle.loads(pickle.dumps(by)))
+        assert repr(kernel(fresh)[0]["s"]) == repr(fresh)
+    assert kernel.cache_info()[:2] == (5, 5)
+
+
+@pytest.mark.parametrize("decorate", [lambda cls: cls, dataclasses.dataclass(unsafe_hash=True)])
+def test_a_static_argument_that_changes_in_place_compiles_again(decorate):
+    @decorate
+    class Config:
+        n: int = 1
+
+    kernel = Dispatcher(lambda cfg: 0, lambda fn, specs: lambda n=specs["cfg"].n: n, static=["cfg"])
+    config = Config()
+    for config.n in 1, 2, 3:
+        assert [kernel(config) for _ in range(4)] == [config.n] * 4
+    assert kernel.cache_info() == (9, 3, 128, 1) and "2 -> 3" in kernel.last_miss
+
+
+def test_code_that_holds_a_changed_argument_is_not_given_to_an_equal_one():
+    @dataclasses.dataclass(unsafe_hash=True)
+    class Config:
+        name: str
+        n: int = dataclasses.field(compare=False)
+
+    kernel = Dispatcher(lambda cfg: 0, lambda fn, specs: lambda: specs["cfg"].n, static=["cfg"])
+    first = Config("a", 1)
+    assert kernel(first) == 1 and kernel(Config("a", 2)) == 2
+    first.n = 3
+    assert kernel(Config("a", 1)) == 1 and kernel(first) == 3
+
+
+def test_describe_takes_whatever_isinstance_does():
+    class ByFlag(type):
+        def __instancecheck__(cls, instance):
+            return getattr(instance, "is_array", False)
+
+    class Array(metaclass=ByFlag): ...
+
+    class Proxy:
+        __class__, ndim = np.ndarray, 7
+
+    kernel = echoing(lambda x: 0, describe={Array: ["dtype"], np.ndarray: ["ndim"]})
+    for dtype in "aba":
+        tracer = types.SimpleNamespace(is_array=True, dtype=dtype)
+        assert kernel(tracer)[0]["x"] == (types.SimpleNamespace, dtype)
+    assert kernel(types.SimpleNamespace())[0]["x"] is types.SimpleNamespace
+    assert kernel(Proxy())[0]["x"] == (Proxy, 7) and kernel.cache_info().misses == 4
+
+
+def test_describe_reaches_into_containers():
+    kernel = echoing(lambda x: 0, describe={np.ndarray: ["ndim"]})
+    vector, matrix, pair = np.ones(2), np.ones((2, 2)), collections.namedtuple("Pair", "a b")
+    one, two = (np.ndarray, 1), (np.ndarray, 2)
+    ordered = collections.OrderedDict(a=vector, b=1)
+    ordered.move_to_end("a")
+    cases = [
+        ([vector, 1], (list, (one, int))),
+        ([vector, 1.0], (list, (one, float))),
+        ([matrix, 1], (list, (two, int))),
+        (pair(vector, [1, (2,)]), (pair, (one, list))),
+        ({"w": (vector,)}, (dict, (("w", (tuple, (one,))),))),
+        ({"v": (vector,)}, (dict, (("v", (tuple, (one,))),))),
+        (ordered, (collections.OrderedDict, (("b", int), ("a", one)))),
+        ([[vector], vector], (list, ((list, (one,)), one))),
+        ([[vector, vector]], (list, ((list, (one, one)),))),
+        ([1, [2.0]], list),
+    ]
+    for argument, spec in cases * 2:
+        assert kernel(argument)[0]["x"] == spec
+    assert kernel(list(range(99)))[0]["x"] is list and kernel.cache_info().misses == len(cases)
+
+
+def test_describe_survives_any_shape_of_containers():
+    kernel = echoing(lambda x: 0, describe={complex: []})
+    loop, shared, deep = [1j], [object()], []
+    loop.append(loop)
+    for _ in range(60):
+        shared = [shared, shared]
+    for _ in range(100_000):
+        deep = [deep]
+    assert kernel(loop)[0]["x"] == (list, ((complex,), list)) and kernel(shared)[0]["x"] is list
+    with pytest.raises(RecursionError):
+        kernel(deep)
+
+
+def test_a_blind_call_compiles_and_keeps_nothing(load):
+    module = load("ROWS = (n for n in range(9))\ndef f(): return next(ROWS)")
+    kernel = Dispatcher(module.f, lambda fn, specs: functools.partial(int, fn()))
+    with pytest.warns(RuntimeWarning, match="ROWS"):
+        assert [kernel() for _ in range(3)] == [0, 1, 2]
+    assert kernel.cache_info() == (0, 3, 128, 0) and "ROWS" in kernel.last_miss

@@ -15,6 +15,8 @@ PAGES = [
 def test_page(path, tmp_path):
     page = path.read_text(encoding="utf-8")
     assert len(BLOCK.findall(page)) == page.count("```python"), "a block is not fenced in the usual way"
+    # The tests against libraries run the blocks that need JAX.
+    page = BLOCK.sub(lambda block: "\n" * block[0].count("\n") if "jax" in block[2] else block[0], page)
     result = run_page(page, tmp_path)
     assert result.returncode == 0, result.stderr
 

@@ -1,12 +1,9 @@
 """The programs in docs/examples work."""
 
-import dis
 import math
 import pathlib
-import re
 import subprocess
 import sys
-import traceback
 
 import pytest
 
@@ -61,7 +58,7 @@ def jit(monkeypatch):
     ("script", "last_words"),
     [
         ("orbit.py", "km from the start"),
-        ("stage.py", "peak: 9232"),
+        ("ir.py", "yield %4"),
         ("jit.py", "3.132 m/s, compiled 2 time(s)"),
     ],
 )
@@ -115,81 +112,10 @@ def test_what_it_cannot_lower_is_refused_at_its_line(jit, load, name, message):
         jit.compile_function(getattr(load(PROGRAM), name))
 
 
-STAGED = """
-    def clipped_sum(x, n):
-        total = 0
-        for i in range(1, n):
-            term = x * i
-            if term > 10:
-                term, sign = 10, -1
-            elif term > 5:
-                term = term - 1
-                sign = 0
-            else:
-                sign = 1
-            total += sign * term
-        return total
-    def triangle(x, n):
-        i, scale = -1, 2
-        for i in range(n):
-            for j in range(i):
-                x = x + scale * j
-            scale = 1
-        return x, i
-    def fails(x, n):
-        if n:
-            x = x / 0
-        return x
-    def leaves(n):
-        for i in range(n):
-            if i: break
-    def one_branch(c):
-        if c:
-            y = 1
-        return y
-    def no_first_value(n):
-        for i in range(n):
-            last = i
-        return last
-    def other_iterable(items):
-        for x in items: pass
-    def closure(x):
-        return lambda: x
-"""
-
-
-@pytest.fixture
-def stage(monkeypatch):
+def test_the_ir_has_a_region_for_each_branch_and_loop(monkeypatch, load):
     monkeypatch.syspath_prepend(EXAMPLES)
-    import stage
+    import ir
 
-    return stage
-
-
-@pytest.mark.parametrize("name", ["clipped_sum", "triangle"])
-def test_staged_code_agrees_with_python(stage, load, name):
-    fn, loops = getattr(load(STAGED), name), []
-    staged = stage.stage(fn, loop=lambda *parts: loops.append(parts) or stage.python_loop(*parts))
-    assert all(staged(x, n) == fn(x, n) for x in (0, 2, 7) for n in (0, 1, 8))
-    assert loops and "FOR_ITER" not in {instruction.opname for instruction in dis.get_instructions(staged)}
-
-
-def test_a_traceback_of_staged_code_shows_the_users_lines(stage, load):
-    with pytest.raises(ZeroDivisionError) as failure:
-        stage.stage(load(STAGED).fails)(1, 1)
-    assert [frame.line for frame in traceback.extract_tb(failure.tb)][1::2] == ["if n:", "x = x / 0"]
-
-
-@pytest.mark.parametrize(
-    ("name", "line", "label"),
-    [
-        ("leaves", "if i: break", "`break` cannot leave"),
-        ("one_branch", "if c:", "y may be unbound after"),
-        ("no_first_value", "for i in range(n):", "last may be unbound before"),
-        ("other_iterable", "for x in items: pass", "only `for name in range"),
-        ("closure", "return lambda: x", "this cannot be staged"),
-    ],
-)
-def test_what_cannot_be_staged_is_labelled(stage, load, name, line, label):
-    with pytest.raises(stage.Unsupported, match=rf"{re.escape(line)}\n.*┬.*\n.*{label}"):
-        stage.stage(getattr(load(STAGED), name))
+    m = load("def f(n):\n    for i in range(n):\n        if i * i > n:\n            return i\n    return 0")
+    lines = [line.strip() for line in ir.trace(m.f).splitlines()]
+    assert lines[0] == "f(%0):" and lines.count("do:") == 1 and sum(" = mul " in line for line in lines) == 1

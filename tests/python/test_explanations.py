@@ -10,7 +10,7 @@ from pathlib import Path
 import livescope
 import pytest
 
-FIXTURES = Path(__file__).parents[2] / "crates/snapshot/tests/fixtures"
+FIXTURES = Path(__file__).parents[2] / "crates/manifest/tests/fixtures"
 
 PRELUDE = """
 import array, collections, dataclasses, functools, types
@@ -138,7 +138,7 @@ def test_a_version_1_manifest_against_a_new_snapshot(load):
         return livescope.snapshot(module.kernel, ignore=["Colour._generate_next_value_"])
 
     (encoding,) = livescope.diff(text, take())
-    assert encoding.name == "encoding" and str(encoding).startswith("encoding: ls1 -> ls2, so only names")
+    assert encoding.name == "encoding" and str(encoding).startswith("encoding: ls1 -> ls3, so only names")
     module.cfg.N, module.LIMIT = 2, "ten"
     assert texts(text, take())[1:] == [
         "LIMIT: 10 -> <str> (read by kernel)",
@@ -158,7 +158,7 @@ def test_a_version_1_manifest_against_a_new_snapshot(load):
 def test_damage_is_named(load, damage, key):
     snapshot = livescope.snapshot(load(f"{PRELUDE}V = [1]\n").f)
     damage(manifest := json.loads(snapshot.to_json()))
-    with pytest.raises(ValueError, match=f"damaged: '{key}'"):
+    with pytest.raises(ValueError, match=f"damaged: .*{key}"):
         livescope.diff(json.dumps(manifest), snapshot)
 
 

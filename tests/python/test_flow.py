@@ -53,7 +53,7 @@ def test_a_loop():
     assert (spelled(block.outputs), block.exits) == ("last total", {"return"})
     assert repr(block) == (
         "Block(inputs={flag, items, math, total}, outputs={last, total}, carried={total},"
-        " maybe_unbound={last}, exits={return})"
+        " maybe_unbound={last}, mutated={}, exits={return})"
     )
     assert spelled(Static.LIVE_VARS_IN.of(loop)) == "ValueError flag items last math print total"
     assert spelled(Static.LIVE_VARS_OUT.of(loop)) == "last total"
@@ -185,3 +185,30 @@ def test_an_annotated_tree_is_collected(load):
         definition = weakref.ref(Static.DEFINITIONS.of(make().body[2].iter)[0])
         gc.collect()
         assert definition() is None
+
+
+@pytest.mark.parametrize(
+    ("use", "outputs"),
+    [
+        ("max(c, key=lambda v: v * k)", ""),
+        ("sum(v * k for v in c), [*(k for _ in c)], ''.join(k for _ in c)", ""),
+        ("(lambda: k)()", ""),
+        ("def g(): return k\n        def h(): return g() + h()\n        sorted(c, key=h)", ""),
+        ("g = lambda: k\n        g()", ""),
+        ("c(key=lambda v: v * k)", "k"),
+        ("max((k for _ in c), c)", "k"),
+        ("list(lambda: k for _ in c)", "k"),
+        ("def g(): yield k\n        c(g())", "k"),
+        ("def g(): return k\n        def h(): return g()\n        c(h)", "g k"),
+        ("def g(): return k\n    g()", "g k"),
+        ("sum = c\n        sum(k for _ in c)", "k"),
+    ],
+)
+def test_only_a_closure_that_escapes_keeps_variables_live(use, outputs):
+    function = flow.resolve(ast.parse(f"def f(c):\n    if c:\n        k = 1\n        {use}").body[0])
+    assert spelled(flow.block(function.body[0]).outputs) == outputs
+
+
+def test_stores_to_attributes_and_items_are_reported():
+    text = "def f(o, i, p):\n    if i:\n        o[i + 1] = p.a\n        del TABLE.rows[i]"
+    assert spelled(flow.block(flow.resolve(ast.parse(text).body[0]).body[0]).mutated) == "TABLE o"

@@ -23,6 +23,8 @@ class Other: limit = 2
 class Reordering(type):
     def mro(cls): return super().mro()
 class Odd(Base, metaclass=Reordering): pass
+class Meta(type): pass
+class Plain(Base, metaclass=Meta): pass
 class Thing(Base):
     def __init__(self): self.a, self.b = 1, 2
 class Whole:
@@ -39,7 +41,7 @@ closure = make(1)
 MANY = ({"lambda: 0, " * 20})
 def f():
     print(N, DICT, EMPTY, PART["k"], PART[2], PART[b"b"], LIST, SET, DEQUE, ORDERED, DEFAULT, math.pi, MANY)
-    print(whole, part.a, part.limit, slotted, space.a, replaced.a, Odd.limit, Whole, Abstract, helper, closure)
+    print(whole, part.a, part.limit, slotted, space.a, replaced.a, Odd.limit, Plain.limit, Whole, Abstract, helper, closure)
 """
 
 CHANGES = """
@@ -89,6 +91,7 @@ del Root.limit
 Base.limit = 0
 Base.__bases__ = (Other,)
 Odd.__bases__ = (Other,)
+Meta.mro = lambda cls: type.mro(cls); Plain.__bases__ = (Other,)
 Thing.a = property()
 Thing.__getattribute__ = None
 Whole.method = None
@@ -180,6 +183,27 @@ def test_a_change_is_seen_after_any_number_of_other_stores(program):
         assert not any(snapshot.is_current() for snapshot in snapshots)
         program["N"] = 1
         snapshots[0] = livescope.snapshot(program["f"])
+
+
+def test_an_interrupt_in_a_keys_hash_is_not_lost(run):
+    script = """
+        import collections, livescope, signal, time
+        signal.signal(signal.SIGINT, signal.default_int_handler)
+        is_armed = False
+        class Key:
+            def __hash__(self):
+                if is_armed: signal.raise_signal(signal.SIGINT)
+                return 0
+        TABLE = collections.OrderedDict({Key(): 1, Key(): 2})
+        snapshot = livescope.snapshot(lambda: TABLE, ignore=["is_armed"])
+        try:
+            is_armed = True
+            snapshot.is_current()
+            time.sleep(0.01)
+        except KeyboardInterrupt:
+            print("interrupted")
+    """
+    assert run(textwrap.dedent(script)).stdout.split() == ["interrupted"]
 
 
 def test_globals_that_are_an_instances_attributes():

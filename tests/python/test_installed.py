@@ -3,6 +3,7 @@
 import base64
 import hashlib
 import json
+import os
 import sys
 
 import pytest
@@ -24,10 +25,14 @@ def wheel(version, files, *, name="lib", site=SITE, hashed=True, **metadata):
     """The files as an installer leaves them."""
 
     def row(path, text):
-        digest = base64.urlsafe_b64encode(hashlib.sha256(text.encode()).digest()).rstrip(b"=").decode()
-        return f"{path},sha256={digest},{len(text)}\r\n" if hashed else f"{path},,\n"
+        algorithm = metadata.get("algorithm", "sha256")
+        digest = (
+            base64.urlsafe_b64encode(hashlib.new(algorithm, text.encode()).digest()).rstrip(b"=").decode()
+        )
+        return f"{path},{algorithm}={digest},{len(text)}\r\n" if hashed else f"{path},,\n"
 
     info = {"METADATA": f"Name: {name}\nVersion: {version}\n", "INSTALLER": metadata.get("installer", "pip")}
+    info["METADATA"] += "".join(f"Requires-Dist: {it}\n" for it in metadata.get("requires", ()))
     info["RECORD"] = "".join(row(*file) for file in files.items())
     if "url" in metadata:
         info["direct_url.json"] = json.dumps(metadata["url"])
@@ -85,6 +90,60 @@ def test_an_edited_file_is_the_users(is_entered):
     assert not is_entered(installed) and is_entered(installed | {f"{SITE}/lib/__init__.py": ENTERED + "#"})
 
 
+def test_every_standard_hash_algorithm_shows_an_edit(run):
+    algorithms = sorted(name for name in hashlib.algorithms_guaranteed if not name.startswith("shake"))
+    files = {}
+    for name in algorithms:
+        modules = {f"lib_{name}/{it}.py": ENTERED for it in ("intact", "edited")}
+        files |= wheel("1.0", modules, name=f"lib_{name}", algorithm=name)
+        files[f"{SITE}/lib_{name}/edited.py"] += "#"
+    script = f"""
+        import importlib, livescope
+        for name in {algorithms}:
+            for module in "intact", "edited":
+                g = importlib.import_module(f"lib_{{name}}.{{module}}").g
+                print(any(it.name == "K" for it in livescope.snapshot(lambda: g()).dependencies))
+    """
+    assert run(script, files, PYTHONPATH=SITE).stdout.split() == ["False", "True"] * len(algorithms)
+
+
+def test_a_wheel_that_was_rebuilt_under_one_version_differs(key):
+    builds = code(1), code(2), code(1) | {"lib/table.csv": "1"}, code(1) | {"lib/table.csv": "2"}
+    assert len({key(wheel("1.0", files))[0] for files in builds}) == len(builds)
+
+
+def requiring(site=SITE, **versions):
+    """`lib` requires `Near.By[fast]`, which requires `far`, `lib` again, and for that extra `speed`."""
+    requires = {
+        "lib": ["Near.By[fast] >=1", "absent; os_name == 'vms'", "tools; extra == 'test'"],
+        "near_by": ["far", "lib", 'speed; extra == "fast"', 'tools; extra == "slow"'],
+    }
+    files = {}
+    for name in "lib", "near_by", "far", "speed", "tools":
+        version = versions.get(name, 1)
+        module = {f"{name}/__init__.py": f"def g(): return {version}\n"}
+        files |= wheel(version, module, name=name, site=site, requires=requires.get(name, ()))
+    return files
+
+
+def test_what_a_library_requires_counts_but_not_its_extras(key):
+    first = key(requiring())
+    changed = [name for name in ("near_by", "far", "speed", "tools") if key(requiring(**{name: 2})) != first]
+    assert changed == ["near_by", "far", "speed"] and not first[1]
+
+
+def test_the_requirement_that_is_first_on_the_path_counts(key):
+    ahead = wheel(2, {"far/__init__.py": "def g(): return 2\n"}, name="far", site="ahead")
+    assert key(requiring() | ahead, path=os.pathsep.join(["ahead", SITE])) == key(requiring(far=2))
+    assert key(requiring() | ahead, path=os.pathsep.join([SITE, "ahead"])) == key(requiring())
+
+
+def test_a_requirement_that_was_upgraded_after_its_import_is_opaque(key):
+    files = requiring() | requiring("new", far=2)
+    assert key(files, "import far\n" + CALL + UPGRADE)[1] == ["lib.g"]
+    assert key(files, CALL + UPGRADE) == key(requiring(far=2))
+
+
 def test_the_origin_of_a_direct_url_counts(key):
     def from_url(number, **info):
         return key(wheel("1.0", code(number), url={"url": "https://example.org/lib", **info}))
@@ -132,6 +191,13 @@ def test_an_upgrade_before_the_import_is_not(key):
     files = wheel("1.0", code(1)) | wheel("2.0", code(2), site="new")
     script = f"{UPGRADE}import importlib\nimportlib.invalidate_caches()\n{CALL}"
     assert key(files, script) == (key(wheel("2.0", code(2)))[0], [])
+
+
+def test_code_that_a_decorator_has_replaced_is_no_upgrade(key):
+    text = "import types\n@types.coroutine\ndef wait(): yield\ndef g(): return 1e999 * 0\n"
+    text += "g.__code__ = g.__code__.replace(co_name='renamed')\n"
+    touch = f"import os\nos.utime('{SITE}')\n"
+    assert key(wheel("1.0", {"lib/__init__.py": text}), CALL + touch)[1] == []
 
 
 def test_a_module_keeps_its_release_until_it_is_reloaded(key):

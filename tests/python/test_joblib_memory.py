@@ -3,7 +3,6 @@
 import asyncio
 import functools
 import pickle
-import threading
 import warnings
 
 import joblib
@@ -13,8 +12,8 @@ import pytest
 from livescope.integrations.joblib import Memory
 
 PROGRAM = """
-    import functools, threading
-    RATE, UNUSED, LOCAL = 2, 0, threading.local()
+    import functools
+    RATE, UNUSED, ROWS = 2, 0, (n for n in ())
     def scale(x): return x * RATE
     def work(x, shift=0, *rest, verbose=False, **more):
         print("computed")
@@ -27,7 +26,7 @@ PROGRAM = """
     class Model:
         def __init__(self, gain): self.gain = gain
         def apply(self, x): return work(x) * self.gain
-    def blind(): return bool(LOCAL)
+    def blind(): return bool(ROWS)
 """
 
 
@@ -140,13 +139,13 @@ def test_a_miss_says_what_changed(m, tmp_path, capsys):
 
 def test_something_opaque_warns_once_by_name_unless_the_options_deal_with_it(m, memory, tmp_path):
     blind = memory.cache(m.blind)
-    with pytest.warns(RuntimeWarning, match="blind depends on.*LOCAL") as caught:
+    with pytest.warns(RuntimeWarning, match="ROWS") as caught:
         blind(), blind()
     assert len(caught) == 1
     folder = str(tmp_path / "other")
-    with pytest.raises(livescope.OpaqueDependency, match="LOCAL"):
+    with pytest.raises(livescope.OpaqueDependency, match="ROWS"):
         Memory(folder, verbose=0, strict=True).cache(m.blind)()
-    for options in {"ignore": ["LOCAL"]}, {"hashers": {threading.local: lambda _: 0}}:
+    for options in {"ignore": ["ROWS"]}, {"hashers": {type(m.ROWS): lambda _: 0}}:
         assert Memory(folder, verbose=0, strict=True, **options).cache(m.blind)()
 
 
@@ -211,6 +210,6 @@ def test_a_host_is_imported_only_by_its_integration_and_named_if_missing(run, ho
 
 def test_a_joblib_with_other_hook_points_is_refused_by_version(run):
     done = run(
-        "import joblib.memory as m\ndel m.MemorizedFunc._before_call\nimport livescope.integrations.joblib"
+        "import joblib.memory as m\ndel m.MemorizedFunc._load_item\nimport livescope.integrations.joblib"
     )
-    assert f"does not support joblib {joblib.__version__}: MemorizedFunc._before_call" in done.stderr
+    assert f"does not support joblib {joblib.__version__}: MemorizedFunc._load_item" in done.stderr

@@ -49,9 +49,11 @@ def quietly(process):
 )
 def test_a_finaliser_at_exit_gets_a_result_or_an_ordinary_error(run, holder):
     process = run(f"""
-        import contextvars, enum, functools, os, sys
+        import contextvars, enum, functools, os, sys, warnings
         import livescope
         from livescope import inspect
+
+        warnings.filterwarnings("ignore", "livescope cannot see")
 
         class Colour(enum.Enum):
             RED = 1
@@ -141,7 +143,12 @@ def test_a_native_thread_can_still_exit_after_calling_in(run, helpers, then, res
 )
 def test_a_c_type_that_was_never_made_ready(run, call):
     pytest.importorskip("_testbuffer")
-    script = f"import _testbuffer, functools, livescope\nV = _testbuffer.ndarray([1], shape=[1])\n{call}"
+    script = f"""
+        import _testbuffer, functools, livescope, warnings
+        warnings.filterwarnings("ignore", "livescope cannot see")
+        V = _testbuffer.ndarray([1], shape=[1])
+        {call}
+    """
     assert quietly(run(script)) == []
 
 

@@ -147,6 +147,13 @@ def test_real_functions_come_back_as_they_were():
         assert facts(rebuild(r.function, r.tree)) == facts(r.function)
 
 
+@pytest.mark.parametrize("top_level", ["", "_super = super"])
+def test_super_compiles_as_it_did(load, top_level):
+    """CPython has a special instruction for `super().x`, unless the module's top level mentions `super`."""
+    method = load(f"{top_level}\nclass C:\n    def m(self): return super().__repr__()").C.m
+    assert rebuild(method, resolve(method).tree).__code__.co_code == method.__code__.co_code
+
+
 def test_names(load):
     m = load("""
         def make(n):

@@ -1,5 +1,6 @@
 """The options of a snapshot, what it reports, and its manifest."""
 
+import argparse
 import copyreg
 import importlib
 import json
@@ -11,11 +12,13 @@ import livescope
 import numpy as np
 import pytest
 
+pytestmark = pytest.mark.filterwarnings("ignore:livescope cannot see")
+
 FIXTURES = Path(__file__).parents[2] / "crates/snapshot/tests/fixtures"
+MANIFESTS = Path(__file__).parents[2] / "crates/manifest/tests/fixtures"
 
 KERNEL = """
-    import threading
-    SHIFT, TOKEN, LOCK = 1, "swordfish", threading.local()
+    SHIFT, TOKEN, LOCK = 1, "swordfish", (n for n in ())
     def helper(x, k=2):
         return x * k + SHIFT
     def kernel(x):
@@ -42,9 +45,10 @@ def test_dependencies_are_listed_nearest_first(load):
         ("SHIFT", "helper", "global"),
         ("k", "helper", "default"),
     ]
-    assert snapshot.opaque == snapshot.unwatched == snapshot.dependencies[:1]
+    assert (snapshot.opaque, snapshot.unwatched) == (snapshot.dependencies[:1], [])
+    assert snapshot.owners == ["kernel", "helper"]
     assert repr(snapshot.dependencies[4]) == "<Dependency SHIFT = 1 (global, in helper)>"
-    assert repr(snapshot).endswith("6 dependencies, 1 opaque, 1 unwatched>")
+    assert repr(snapshot).endswith("6 dependencies, 1 opaque, 0 unwatched>")
 
 
 @pytest.mark.parametrize(
@@ -93,7 +97,7 @@ def test_secrets_appear_only_as_digests(load):
 
 
 def test_a_version_1_manifest_still_opens():
-    before, after = ((FIXTURES / name).read_text() for name in ["before.json", "after.json"])
+    before, after = ((MANIFESTS / name).read_text() for name in ["before.json", "after.json"])
     assert [str(change) for change in livescope.diff(before, after)] == ["SHIFT: 1 -> 5 (read by helper)"]
     assert livescope.diff(before, b"\xef\xbb\xbf" + before.replace("\n", "\r\n").encode()) == []
 
@@ -117,13 +121,13 @@ def test_known_fingerprints_hold(load):
         (lambda text: "[" * 100_000, "not valid JSON"),
         (lambda text: "[]", "not a livescope manifest"),
         (lambda text: text.replace('"version":1', '"version":3'), "version 3, which is newer"),
-        (lambda text: text.replace("ls1-", "ls1-0"), "damaged: 'fingerprint'"),
-        (lambda text: text.replace('"enters":[1]', '"enters":[9]'), "damaged: 'enters'"),
-        (lambda text: text.replace("[4,6]", "[4,7]"), "damaged: 'reads'"),
+        (lambda text: text.replace("ls1-", "ls1-0"), "damaged: fingerprint: not a digest"),
+        (lambda text: text.replace('"enters":[1]', '"enters":[9]'), "damaged: `enters`"),
+        (lambda text: text.replace("[4,6]", "[4,7]"), "damaged: `reads`"),
     ],
 )
 def test_a_bad_manifest_is_refused(damage, message):
-    text = (FIXTURES / "before.json").read_text()
+    text = (MANIFESTS / "before.json").read_text()
     with pytest.raises(ValueError, match=message):
         livescope.diff(text, damage(text))
 
@@ -179,9 +183,7 @@ def test_ignored_names_neither_count_nor_are_watched(load):
     assert not snapshot.is_current() and names(snapshot.changes()) == ["T['j']", "cfg"]
 
 
-@pytest.mark.parametrize(
-    "expression", ["eval('1')", "exec('1')", "globals()", "__import__('os')", "GENERATOR", "HOLDER"]
-)
+@pytest.mark.parametrize("expression", ["eval('1')", "exec('1')", "__import__('os')", "GENERATOR", "HOLDER"])
 def test_what_cannot_be_seen_is_listed(load, expression):
     module = load(f"""
         import sys
@@ -199,23 +201,25 @@ def test_what_cannot_be_seen_is_listed(load, expression):
 @pytest.mark.parametrize(
     ("body", "name"),
     [
-        ("import importlib; importlib.import_module('os')", "importlib.import_module"),
+        ("import importlib; importlib.import_module(cls)", "importlib.import_module"),
         ("import importlib; importlib.__import__('os')", "importlib.__import__"),
-        ("from importlib import import_module; import_module('os')", "import_module"),
+        ("from importlib import import_module; import_module(cls)", "import_module"),
         ("import builtins; builtins.eval('1')", "builtins.eval"),
         ("cls.__subclasses__()", "f"),
+        ("return cls(globals)", "globals"),
     ],
 )
 def test_what_reaches_unnamed_things_is_opaque(load, body, name):
     assert names(livescope.snapshot(load(f"def f(cls): {body}").f).opaque) == [name]
 
 
-def test_a_failed_import_is_unwatched(load):
+def test_a_failed_import_is_tried_again(load):
     f = load("def f():\n import written_later").f
     snapshot = livescope.snapshot(f)
-    assert names(snapshot.unwatched) == ["f"]
+    assert snapshot.is_current() and not snapshot.unwatched
     load("", name="written_later")
-    assert livescope.fingerprint(f) != snapshot.fingerprint
+    del sys.modules["written_later"]
+    assert not snapshot.is_current() and livescope.fingerprint(f) != snapshot.fingerprint
 
 
 def test_no_property_or_hook_runs(load):
@@ -265,7 +269,7 @@ def test_copyreg_is_asked(monkeypatch):
     generator = (x for x in ())
     monkeypatch.setitem(copyreg.dispatch_table, type(generator), lambda _: (int, ()))
     snapshot = livescope.snapshot(reading(generator))
-    assert not snapshot.opaque and names(snapshot.unwatched) == ["value"]
+    assert not snapshot.opaque and snapshot.is_current()
 
 
 class Wrapper:
@@ -273,12 +277,20 @@ class Wrapper:
         self.__wrapped__, self.options, self.compiled = function, {"fast": True}, {}
 
 
-def test_an_unknown_wrapper_is_entered_and_opaque(load):
+def test_a_wrapper_of_the_users_is_keyed_with_its_attributes(load):
     module = load(KERNEL)
-    snapshot = livescope.snapshot(Wrapper(module.helper))
-    assert [(d.name, d.kind) for d in snapshot.opaque] == [("helper", "target")]
+    wrapper = Wrapper(module.helper)
+    snapshot = livescope.snapshot(wrapper, strict=True)
+    wrapper.options["fast"] = False
+    assert not snapshot.is_current() and livescope.fingerprint(wrapper) != snapshot.fingerprint
+    snapshot = livescope.snapshot(wrapper)
     module.SHIFT = 2
     assert not snapshot.is_current() and names(snapshot.changes()) == ["SHIFT"]
+
+
+def test_a_librarys_unknown_wrapper_is_opaque(load):
+    wrapper = argparse.Namespace(__wrapped__=load(KERNEL).helper)
+    assert names(livescope.snapshot(reading(wrapper)).opaque) == ["value"]
 
 
 def test_a_registered_wrapper_is_its_function_and_settings(load):
@@ -293,7 +305,7 @@ def test_a_registered_wrapper_is_its_function_and_settings(load):
     assert not snapshot.is_current() and names(snapshot.changes()) == ["value"]
 
 
-def test_arrays_count_by_content_and_are_unwatched():
+def test_arrays_are_keyed_and_guarded_by_content():
     grid = np.arange(24.0).reshape(2, 3, 4)
     arrays = [
         *(
@@ -341,12 +353,9 @@ def test_arrays_count_by_content_and_are_unwatched():
     assert not any(snapshot.opaque for snapshot in snapshots)
     for view in grid[:, ::-1], grid[..., ::2], np.broadcast_to(grid[0], grid.shape), arrays[15]:
         assert livescope.fingerprint(reading(view)) == livescope.fingerprint(reading(view.copy()))
+    assert snapshots[0].is_current() and not snapshots[0].unwatched
     grid[1, 2, 3] = 0
-    assert snapshots[0].is_current() and names(snapshots[0].unwatched) == names(snapshots[0].changes()) == [
-        "value"
-    ]
-    with pytest.raises(livescope.OpaqueDependency, match="cannot watch an object of type ndarray"):
-        livescope.snapshot(reading(grid), strict=True)
+    assert not snapshots[0].is_current() and names(snapshots[0].changes()) == ["value"]
 
 
 @pytest.fixture
@@ -370,7 +379,7 @@ def install(tmp_path, monkeypatch):
         (site / "sample_lib.py").write_text(f"FLAG, STEP = True, {step}\ndef g(): return STEP\n")
         (site / "sample_user.py").write_text(user)
         (record / "METADATA").write_text(f"Name: Other_Name\nVersion: {version}\n")
-        (record / "RECORD").write_text("sample_lib.py,sha256=0,1\n")
+        (record / "RECORD").write_text("sample_lib.py,,\n")
         if url:
             (record / "direct_url.json").write_text(json.dumps(url))
         forget()
@@ -443,13 +452,13 @@ def test_a_librarys_callable_counts_whole_even_if_its_call_reads_nothing(install
 
 
 def test_whatever_is_listed_can_be_ignored_by_that_name(load):
-    load("import threading\nGUARD = threading.local()\n", name="sample_locks")
+    load("GUARD = (n for n in ())\n", name="sample_locks")
     module = load("""
-        import sample_locks, threading
+        import sample_locks
         class Pool:
-            lock = threading.local()
+            lock = (n for n in ())
         POOL = Pool()
-        def f(mutex=threading.local()): return POOL, sample_locks
+        def f(mutex=(n for n in ())): return POOL, sample_locks
     """)
     listed = names(livescope.snapshot(module.f).opaque)
     assert listed == ["mutex", "Pool.lock", "GUARD"]

@@ -442,7 +442,10 @@ UNREAD = {
         "C.n = 2",
     ),
     "environment": ("import os\ndef f(): return os.environ['SAMPLE']", "patch.setenv('SAMPLE_TWO', 'b')"),
-    "docstrings": ("class C: 'a'\ndef g(): 'a'\ndef f(): return g(), C()", "g.__doc__ = C.__doc__ = 'b'"),
+    "docstrings": (
+        "class C: 'a'; n = 1\ndef g(): 'a'\ndef f(): return g(), C().n",
+        "g.__doc__ = C.__doc__ = 'b'",
+    ),
     "a library's hidden state": (
         "import random\nfrom random import random as r\ndef f(): return random.randint(0, 9), r()",
         "f()",
@@ -591,7 +594,7 @@ def test_a_function_without_source_ignores_its_docstring_and_lines(load):
         ("t = (1, 'a' * 300); V = [t, t]", "V = [(1, 'a' * 300), tuple([1, 'a' * 299 + chr(97)])]"),
         ("V = {0, 8, (1,), (2,)}", "V = {(2,), (1,), 8, 0}"),
         ("V = float('nan')", "V = float('nan')"),
-        ("class V:\n a = 1\n b = 2", "class V:\n 'Doc.'\n b = 2\n a = 1"),
+        ("class V:\n a = 1\n b = 2", "class V:\n b = 2\n a = 1"),
     ],
 )
 def test_equal_values_agree(load, first, second):

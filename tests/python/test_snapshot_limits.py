@@ -204,8 +204,9 @@ def test_nothing_is_left_behind(load):
         gc.collect()
         return sys.getallocatedblocks(), sys.getrefcount(module.V)
 
-    (blocks, references), after = blocks_after(500), blocks_after(500)
-    assert after[0] - blocks < 250 and after[1] == references and transform.cache_info().currsize == 0
+    # A few hundred blocks build up, more and more slowly. A leak would add at least one in each round.
+    (blocks, references), after = blocks_after(500), blocks_after(1_000)
+    assert after[0] - blocks < 900 and after[1] == references and transform.cache_info().currsize == 0
 
 
 CALLING_IN_AGAIN = {
@@ -232,7 +233,7 @@ def test_recursion_ends_before_the_stack_does(tmp_path, case):
 def test_a_chain_of_results_is_freed_on_a_small_stack(tmp_path):
     text = """
         def main():
-            transform, fn = livescope.cached(lambda _: previous, maxsize=None), None
+            transform, fn = livescope.cached(lambda _: previous, maxsize=None, ignore=["previous"]), None
             for _ in range(20_000):
                 previous, fn = fn, lambda: 1
                 transform(fn)
@@ -246,6 +247,7 @@ def test_a_chain_of_results_is_freed_on_a_small_stack(tmp_path):
 
 
 @pytest.mark.parametrize("name", ["argparse", "dataclasses", "enum", "json.decoder", "logging", "typing"])
+@pytest.mark.filterwarnings("ignore:livescope cannot see")
 def test_real_code_gives_one_fingerprint(name):
     module = importlib.import_module(name)
     kinds = type, types.FunctionType
@@ -254,8 +256,10 @@ def test_real_code_gives_one_fingerprint(name):
     options = {"ignore": ["sys.modules"]}
     snapshots = [livescope.snapshot(target, **options) for target in targets]
     assert sum(len(snapshot.dependencies) for snapshot in snapshots) > 20
+    assert any(not snapshot.opaque for snapshot in snapshots)
     for target in targets:
-        assert livescope.snapshot(target, **options).fingerprint == livescope.fingerprint(target, **options)
+        snapshot = livescope.snapshot(target, **options)
+        assert (snapshot.fingerprint == livescope.fingerprint(target, **options)) == (not snapshot.opaque)
 
 
 # Each takes minutes, or all memory, if the cost is not linear.

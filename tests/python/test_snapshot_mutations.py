@@ -147,11 +147,7 @@ def test_a_change_is_noticed_while_other_threads_check(load, seed):
 
 
 def harmlessly_edited(text):
-    text = (
-        text.replace("'Doc.'", "'Other words.'")
-        .replace(" + ", "  +  ")
-        .replace("\nclass", "\n\n# Note.\nclass")
-    )
+    text = text.replace(" + ", "  +  ").replace("\nclass", "\n\n# Note.\nclass")
     return "UNUSED = [object() for _ in range(99)]\n" + text.replace("'a'", '"a"')
 
 

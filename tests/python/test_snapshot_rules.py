@@ -83,18 +83,13 @@ ORDERED = """
         def __reduce_ex__(self, protocol): return object.__reduce_ex__(self, protocol)
     X = {made}
     for name in {order!r}: setattr(X, name, name)
-    def f(g): return g(X), {read}
+    def f(g): return g(X)
 """
 
 
 @pytest.mark.parametrize("made", ["Plain()", "Reduced()", "types.SimpleNamespace()", "lambda: 0"])
-@pytest.mark.parametrize(
-    ("read", "counts"), [("0", False), ("vars(X)", True), ("X.__dict__", True), ("g.__dict__", True)]
-)
-def test_the_order_of_attributes_counts_only_if_it_is_read(load, made, read, counts):
-    first, second = (load(ORDERED.format(made=made, order=order, read=read)) for order in ("xy", "yx"))
-    assert (fingerprint(first.f) != fingerprint(second.f)) == counts
-    first.X.x, first.X.y = "y", "x"
+def test_the_order_of_attributes_is_keyed(load, made):
+    first, second = (load(ORDERED.format(made=made, order=order)) for order in ("xy", "yx"))
     assert fingerprint(first.f) != fingerprint(second.f)
 
 
@@ -146,8 +141,10 @@ def test_exactly_the_bytes_that_hold_data_count(dtype, part):
 def test_padding_is_found_throughout_a_large_array():
     clean, dirty = (np.full(30_000 * 7, byte, "u1").view(PADDED[3]) for byte in (0, 0xA5))
     dirty["a"] = clean["a"]
-    assert fingerprint(clean) == fingerprint(dirty) and snapshot(dirty).unwatched
+    assert fingerprint(clean) == fingerprint(dirty)
+    before = snapshot(dirty)
     dirty["a"][-1] = b"abc"
+    assert not before.is_current()
     assert fingerprint(clean) != fingerprint(dirty)
 
 

@@ -1,5 +1,6 @@
 """Measurements of the integrations. "peer" is the host as it comes."""
 
+import contextlib
 import pathlib
 import sys
 import time
@@ -19,6 +20,36 @@ def joblib_hit(side):
     cached = memory_of(side).cache(workloads.graph_of(4))
     cached(2.0)
     return min(timeit.repeat(lambda: cached(2.0), number=200)) / 200
+
+
+def hit_time(side, text):
+    cached = memory_of(side).cache(workloads.module_from(text).f)
+    cached(1)
+    return min(timeit.repeat(lambda: cached(1), number=200)) / 200
+
+
+def memory_file(side):
+    pathlib.Path("data.bin").write_bytes(bytes(50_000_000))
+    return hit_time(
+        side, "def f(k):\n    with open('data.bin', 'rb') as file:\n        return len(file.read())\n"
+    )
+
+
+def memory_table(side):
+    return hit_time(side, "TABLE = dict.fromkeys(range(200_000), 1)\ndef f(k):\n    return TABLE[k]\n")
+
+
+def observed_reads(side):
+    """The time includes installing the hooks, and hashing the files at the end."""
+    numpy, livescope = import_module("numpy"), import_module("livescope")
+    names = [f"{number}.npy" for number in range(2000)]
+    for name in names:
+        numpy.save(name, numpy.ones(1000))
+    start = time.perf_counter()
+    with livescope.observe() if side == "ours" else contextlib.nullcontext():
+        for name in names:
+            numpy.load(name)
+    return (time.perf_counter() - start) / len(names)
 
 
 def joblib_frame(side):

@@ -10,6 +10,7 @@ import gc
 import hashlib
 import itertools
 import json
+import operator
 import os
 import pathlib
 import resource
@@ -18,6 +19,7 @@ import sys
 import time
 import timeit
 import types
+import warnings
 from importlib import import_module
 
 import workloads
@@ -188,6 +190,15 @@ def guard(what, size):
     function = workloads.graph_of(size) if what == "graph" else workloads.reader_of(what, size)
     is_constant = what == "table" or what == "graph" and sys.version_info >= (3, 12)
     return checking(import_module("livescope").snapshot(function).is_current, 20_000 if is_constant else 50)
+
+
+def array_guard(side, size):
+    """A check of a function that reads a writable array, beside `memcmp` of as many bytes."""
+    array, number = import_module("numpy").ones(size // 8), max(1, 20_000_000 // size)
+    if side == "peer":
+        return checking(functools.partial(operator.eq, array.tobytes(), array.tobytes()), number)
+    warnings.simplefilter("ignore", RuntimeWarning)
+    return checking(import_module("livescope").snapshot(lambda: array).is_current, number)
 
 
 def model_guard(side):

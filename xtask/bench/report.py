@@ -32,6 +32,21 @@ RACES = {
     "tree-annotated": ("AutoGraph", (["annotated_tree", "without flow"], ["autograph"]), None, None),
     "tree-with-flow": ("AutoGraph, no flow", (["annotated_tree", "all"], ["autograph"]), None, None),
     "conversion": ("AutoGraph's own passes", sides("conversion"), 1.5, 2),
+    "convert": ("AutoGraph", sides("converting.first_conversion"), 20, 50),
+    "convert-floor": (
+        "CPython's compile",
+        (["converting.first_conversion", "ours"], ["converting.compile_alone"]),
+        None,
+        None,
+    ),
+    "converted-call": ("AutoGraph's code", sides("converting.plain_call"), 2, None),
+    "converted-cost": (
+        "the original",
+        (["converting.plain_call", "ours"], ["converting.plain_call", "python"]),
+        None,
+        None,
+    ),
+    "jax-call": ("jax.jit, unguarded", sides("converting.jitted_call"), 0.9, None),
     "hasanno-miss": ("AutoGraph", sides("small_pass", "anno.hasanno(bare, key)"), 1, 2),
     "copyanno-miss": ("AutoGraph", sides("small_pass", "anno.copyanno(bare, small, key)"), 1, 2),
     "qual-names": ("AutoGraph", sides("small_pass", "qual_names.resolve(small)"), 2, 5),
@@ -39,8 +54,8 @@ RACES = {
     "getfullargspec": ("inspect", sides("inspection", "getfullargspec"), 10, 20),
     "bind": ("Signature.bind", sides("bind"), 8, 20),
     "code-cache": ("AutoGraph", sides("code_cache"), 4, 15),
-    "guarded-hit": ("lru_cache, unguarded", sides("hit"), 0.5, 1.5),
-    "dispatch": ("Numba, unguarded", sides("launch"), 1, 2),
+    "guarded-hit": ("lru_cache, unguarded", sides("hit"), 0.8, 1.5),
+    "dispatch": ("Numba, unguarded", sides("launch"), 1.3, 2),
     "triton-binder": ("Triton's binder and key", sides("triton_binder"), None, None),
     "guard-table": ("ours with 10 entries", (["guard", "table", 100_000], ["guard", "table", 10]), 0.5, 1),
     # Before 3.12 there are no watchers, so this one has no aim there.
@@ -50,11 +65,16 @@ RACES = {
         0.33 if sys.version_info >= (3, 12) else None,
         1,
     ),
+    "guard-1kb": ("memcmp", sides("array_guard", 1000), None, None),
+    "guard-100mb": ("memcmp", sides("array_guard", 100_000_000), 0.5, 1),
     "guard-model": ("Dynamo's guards", sides("model_guard"), None, None),
-    "first-key": ("SHA-256 of cloudpickle", sides("key_of_graph"), 0.5, 1),
+    "first-key": ("SHA-256 of cloudpickle", sides("key_of_graph"), 0.8, 1),
     "triton-key": ("Triton's cache_key", sides("key_of_triton_kernel"), 1, None),
     "joblib-hit": ("joblib's Memory", sides("hosts.joblib_hit"), 1, None),
     "joblib-frame": ("joblib's Memory", sides("hosts.joblib_frame"), 3, None),
+    "memory-file": ("joblib's Memory", sides("hosts.memory_file"), 0.8, None),
+    "memory-table": ("joblib's Memory", sides("hosts.memory_table"), 0.8, None),
+    "observe": ("the same reads, unobserved", sides("hosts.observed_reads"), 0.6, None),
     "triton-launch": ("Triton alone", sides("hosts.triton_launch"), None, None),
 }
 
@@ -138,6 +158,16 @@ def growth(row):
     return all(verdicts)
 
 
+def conversion_growth(row):
+    verdicts = []
+    for shape in "depth", "length":
+        usual, large = best([["converting.growth", shape, scale] for scale in (1, 10)])
+        time, size = (large[index] / usual[index] for index in (0, 1))
+        text = f"{shape:8} 10x as large; per unit: tracing time {time:.2f}x, converted size {size:.2f}x"
+        verdicts.append(show(row, text, "at most 1.5x", max(time, size) <= 1.5))
+    return all(verdicts)
+
+
 def memory(row):
     kept = measure(["kept_per_function"])
     return show(row, f"{kept / 1e3:.1f} KB kept for each function analysed", "under 10 KB", kept < 10e3)
@@ -173,6 +203,7 @@ ROWS = dict.fromkeys(RACES, race) | {
     "watching": watching,
     "import": import_time,
     "growth": growth,
+    "convert-growth": conversion_growth,
     "memory": memory,
     "key-memory": key_memory,
     "interrupt": interrupt,

@@ -138,7 +138,7 @@ impl Trial<'_> {
     fn main_job<'a>(&self, livescope: impl Fn() -> Cmd<'a>) -> Result<()> {
         self.sh.copy_file(root().join("docs/examples/orbit.py"), "orbit.py")?;
         expect(livescope().args(["resolve", "orbit.py:gravity"]), &["settings.softening", "1000.0"])?;
-        expect(livescope().args(["fingerprint", "orbit.py:gravity"]), &["ls2-"])
+        expect(livescope().args(["fingerprint", "orbit.py:gravity"]), &["ls3-"])
     }
 
     fn cargo(&self) -> Cmd<'_> {

@@ -29,8 +29,8 @@ pub fn run(python: &PythonOption) -> Result<()> {
                 .args(packages)
                 .env("CARGO_TARGET_DIR", &target_dir)
         };
-        cargo("clippy").args(["--all-targets", "--", "-D", "warnings"]).run()?;
-        cargo("doc").arg("--no-deps").env("RUSTDOCFLAGS", "-D warnings").run()?;
+        cargo("clippy").args(["--all-targets", "--keep-going", "--", "-D", "warnings"]).run()?;
+        cargo("doc").args(["--no-deps", "--keep-going"]).env("RUSTDOCFLAGS", "-D warnings").run()?;
     }
     Ok(())
 }

@@ -21,7 +21,7 @@ enum Task {
     Test(test::Options),
     /// Run rustfmt, clippy, rustdoc, ruff and mypy
     Lint(python::PythonOption),
-    /// Check that programs written against the last release still work
+    /// Run the last release's manual examples, and open its stored files
     Compat(compat::Options),
     /// Measure speed and memory beside the peers
     Bench(bench::Options),

@@ -82,6 +82,13 @@ impl Interpreter {
         venv.pip_install(sh).args(["--group", group]).run()?;
         Ok(venv)
     }
+
+    /// The environment of a dependency group, with a debug build of this tree's package installed.
+    pub fn venv_with_package(&self, sh: &Shell, group: &str) -> Result<Venv> {
+        let venv = self.venv_for(sh, group)?;
+        venv.install_package(sh, "dev", &self.folder().join("extension"))?;
+        Ok(venv)
+    }
 }
 
 /// A virtual environment.

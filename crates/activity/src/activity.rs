@@ -44,13 +44,6 @@ impl Activity {
         Self::with_options(tree, Options::default())
     }
 
-    /// Analyses the definition of a function that already exists, so only its body is still to run.
-    ///
-    /// `class` is the innermost class around it, whose name its private names carry.
-    pub fn of_function(tree: &Tree, class: Option<&str>) -> Self {
-        Self::with_options(tree, Options::default().live_function(class))
-    }
-
     /// Analyses a tree that runs as `options` say.
     pub fn with_options(tree: &Tree, options: Options<'_>) -> Self {
         let mut activity = tree.with_ast(|root| walk::walk(tree, root, options));
@@ -96,6 +89,14 @@ impl Activity {
     #[doc(hidden)]
     pub fn is_class_member(&self, slot: SlotId) -> bool {
         self.scopes.is_class_member(slot)
+    }
+
+    /// The access of the variable that a chain of attributes and items starts from: `a` for `a.b[i + 1]`.
+    pub fn root(&self, mut access: AccessId) -> AccessId {
+        while let Target::Attribute { base, .. } | Target::Item { base, .. } = self.accesses[access].target {
+            access = base;
+        }
+        access
     }
 
     /// The scope that owns the variable at the root of an access. For a name from outside it is the top.

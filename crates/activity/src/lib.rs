@@ -29,7 +29,6 @@ mod walk;
 
 pub use access::{Access, AccessId, Mode};
 pub use activity::{Activity, Facts};
-pub use livescope_syntax::mangle;
 pub use options::Options;
 pub use read::{Import, Key, Origin, Read, ReadId, Step, Usage, Variable, VariableId};
 pub use reads::Reads;

@@ -1,4 +1,4 @@
-//! A fact that only some nodes have.
+//! A sparse side table: values for some of a tree's nodes.
 
 use crate::{Id, NodeId};
 
@@ -19,7 +19,7 @@ impl<T> Annotations<T> {
         self.values.get(node.index())?.as_ref()
     }
 
-    /// The node's value, to change.
+    /// A mutable reference to the node's value.
     pub fn get_mut(&mut self, node: NodeId) -> Option<&mut T> {
         self.values.get_mut(node.index())?.as_mut()
     }

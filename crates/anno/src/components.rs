@@ -3,15 +3,15 @@
 const UNSEEN: u32 = 0;
 const DONE: u32 = u32::MAX;
 
-/// Calls `found` with each group of the ids below `count` that can all reach one another, after all the
-/// groups that it leads to. The stack is on the heap.
+/// Calls `found` with each strongly connected component of the ids below `count`, in reverse topological order. It
+/// does not recurse, so any depth is safe.
 pub fn for_each_component<Next: Iterator<Item = u32>>(
     count: usize,
     successors: impl Fn(u32) -> Next,
     mut found: impl FnMut(&[u32]),
 ) {
-    // `open` holds the nodes whose group is not complete, and `path` those that the search is inside.
-    // For a node in `open`, `lowest` is the lowest place there, from 1, that it is known to reach.
+    // `open` is Tarjan's stack of nodes whose component is not complete, and `path` is the current search path.
+    // `lowest` is the low-link: the lowest position in `open`, from 1, that a node is known to reach.
     let mut lowest = vec![UNSEEN; count];
     let mut open = Vec::new();
     let mut path = Vec::new();

@@ -1,4 +1,4 @@
-//! A set of small numbers whose copies share what they have in common.
+//! A persistent set of small numbers: copies share their unchanged parts.
 //!
 //! A data flow analysis keeps a set for every block. With plain bit sets, its cost would grow with the square
 //! of the function's size. Here a set is a tree of fixed height with 64 numbers in each leaf: a copy is free,
@@ -9,7 +9,7 @@ use std::sync::Arc;
 
 const BRANCHES: usize = 4;
 
-/// A set of the numbers below some limit. Sets that meet in a union must have been made with the same limit.
+/// A set of the numbers below some limit. Both sets of a union must have the same limit.
 #[derive(Clone, Debug)]
 pub struct SharedSet {
     root: Node,
@@ -113,13 +113,13 @@ impl Node {
         Self { bits: self.bits | other.bits, children }
     }
 
-    /// Whether the two are the same leaf, or have the very same children.
+    /// Whether the two are equal leaves, or share the same children by pointer.
     fn is(&self, other: &Self) -> bool {
         self.bits == other.bits
             && self.children.as_ref().map(Arc::as_ptr) == other.children.as_ref().map(Arc::as_ptr)
     }
 
-    /// `spanned` is what this node stands for.
+    /// `spanned` is the range of numbers that this node covers.
     fn remove(&mut self, spanned: Range<u32>, numbers: &Range<u32>) {
         match &mut self.children {
             _ if !overlap(&spanned, numbers) => {}

@@ -68,7 +68,7 @@ impl<I: Id, T> Table<I, T> {
         &self.values
     }
 
-    /// Gives back spare room, for a table that will be kept.
+    /// Frees unused capacity, for a table that will be kept.
     pub fn shrink_to_fit(&mut self) {
         self.values.shrink_to_fit();
     }

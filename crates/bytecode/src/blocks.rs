@@ -1,8 +1,8 @@
 //! The control flow graph of one code object, in a form that does not depend on layout.
 //!
-//! A *block* is a run of instructions with one entry and one handler. Steps that do nothing and unconditional
-//! jumps are passed over, a test always leads first to where it holds, and what cannot be reached is left out.
-//! So these two give the same blocks, wherever the compiler has put the branches:
+//! A *block* is a run of instructions with one entry and one exception handler. No-ops and unconditional jumps are
+//! skipped, a test always leads first to its true branch, and unreachable code is left out. So these two give the
+//! same blocks, wherever the compiler has put the branches:
 //!
 //! ```python
 //! if x: f()        if (x
@@ -10,7 +10,7 @@
 //!                      f()
 //! ```
 //!
-//! Blocks are numbered in reverse postorder: each comes after all that lead to it, but for the jumps that close
+//! Blocks are numbered in reverse postorder: each comes after all its predecessors, except along the back edges of
 //! loops. That is close to the order of the source.
 
 use std::ops::Range;
@@ -42,14 +42,14 @@ pub(crate) struct Blocks {
 }
 
 impl Blocks {
-    /// `None` if a run could reach an unknown opcode or something malformed.
+    /// `None` if execution could reach an unknown opcode or malformed code.
     pub fn of(program: &Program, code: &Code, set: &InstructionSet) -> Option<Self> {
         let (mut steps, spans) = decode(code, set)?;
-        let entry = jumps::pass_over_jumps(&mut steps);
+        let entry = jumps::thread_jumps(&mut steps);
         if set.minor_version == 11 {
             jumps::shorten_repeated_tests(&mut steps);
         } else {
-            jumps::copy_shared_endings(&mut steps);
+            jumps::copy_shared_exit_blocks(&mut steps);
         }
         let (mut starts, is_start) = reverse_postorder(&steps, entry)?;
         starts.retain(|&step| is_start[step as usize]);

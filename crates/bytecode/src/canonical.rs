@@ -1,9 +1,8 @@
-//! The canonical form: bytes that two codes share only if they do the same thing.
+//! The canonical form: bytes that two code objects share only if they do the same thing.
 //!
-//! It holds a code's parameters, variables and flags, then its blocks. Names and constants are written out
-//! where they are used, so their order in the code object does not count, nor does one that is never loaded, such
-//! as a docstring. Nested code counts by its name and its own digest. No two sequences of fields give the same
-//! bytes.
+//! It holds the parameters, variables and flags, then the blocks. Names and constants are written out where they
+//! are used. So their order in the code object does not matter, and one that is never loaded, such as a docstring,
+//! is left out. Nested code is written as its name and its digest. The encoding is unambiguous.
 
 use livescope_anno::Table;
 use livescope_syntax::Constant;
@@ -15,9 +14,9 @@ use crate::opcodes::Op;
 use crate::program::flags;
 use crate::{Code, Decoded, Value, ValueId};
 
-/// A constant's form, or the digest of that if it is longer than this.
-const LONGEST_SHORT: usize = 64;
-type Short = SmallVec<[u8; LONGEST_SHORT]>;
+/// A constant whose encoding is longer than this is replaced by its digest.
+const MAX_INLINE_CONSTANT_LEN: usize = 64;
+type Short = SmallVec<[u8; MAX_INLINE_CONSTANT_LEN]>;
 
 #[repr(u8)]
 enum Tag {
@@ -162,7 +161,7 @@ impl Writer<'_> {
     /// Takes what has been written.
     fn shorten(&mut self) -> Short {
         let mut short = Short::new();
-        if self.bytes.len() <= LONGEST_SHORT {
+        if self.bytes.len() <= MAX_INLINE_CONSTANT_LEN {
             short.extend_from_slice(&self.bytes);
         } else {
             short.push(Tag::Digest as u8);

@@ -40,7 +40,7 @@ pub(crate) struct Handler {
 pub(crate) struct Step {
     pub instruction: Instruction,
     pub next: Option<u32>,
-    /// Where a test, a loop or a `SEND` goes otherwise.
+    /// The other successor of a test, a loop or a `SEND`.
     pub target: Option<u32>,
     pub handler: Option<Handler>,
 }
@@ -135,7 +135,7 @@ pub(crate) fn decode(code: &Code, set: &InstructionSet) -> Option<(Vec<Step>, Ve
     Some((steps, spans))
 }
 
-/// The entries of `co_exceptiontable`, whose targets are units. They must be in order and apart.
+/// The entries of `co_exceptiontable`, whose targets are units. They must be sorted and must not overlap.
 fn guarded_ranges(table: &[u8]) -> Option<Vec<(std::ops::Range<usize>, Handler)>> {
     let (mut ranges, mut bytes, mut end) = (Vec::new(), table.iter(), 0);
     while bytes.len() > 0 {
@@ -166,7 +166,7 @@ fn guarded_ranges(table: &[u8]) -> Option<Vec<(std::ops::Range<usize>, Handler)>
 struct Jump {
     step: usize,
     unit: usize,
-    /// Whether the jump gives the step's `next`, so that what follows it in the code is its `target`.
+    /// Whether the jump is the step's `next`, so that the following instruction is its `target`.
     is_next: bool,
 }
 

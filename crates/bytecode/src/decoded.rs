@@ -34,7 +34,7 @@ impl<'a> Decoded<'a> {
 }
 
 impl Code {
-    /// The text that each instruction was compiled from, but for empty spans and those of the frame as a whole.
+    /// The source span of each instruction, except empty spans and those of frame set-up instructions.
     pub fn spans<'a>(&'a self, set: &'a InstructionSet) -> impl Iterator<Item = Span> + 'a {
         let mut locations = Locations::of(self);
         let is_of_frame = |opcode: u8| {

@@ -9,10 +9,10 @@ use smallvec::SmallVec;
 #[derive(Clone, Debug, Default)]
 #[non_exhaustive]
 pub struct Details {
-    /// False if the code has an unknown opcode, or is unlike what a compiler makes. Every name in it then counts
-    /// as a read that escapes and may be reassigned, and nothing else is known.
+    /// False if the code has an unknown opcode, or is unlike what a compiler makes. Every name in it is then
+    /// treated as a read that escapes and may be reassigned, and nothing else is known.
     pub is_understood: bool,
-    /// Whether a tool has put an object that is no literal among the constants. The digest does not cover it.
+    /// Whether a tool has put a non-literal object among the constants. The digest does not cover it.
     pub has_foreign_constants: bool,
     /// Each call of a read or of a method.
     pub calls: Vec<Call>,
@@ -22,6 +22,10 @@ pub struct Details {
     pub attributes: Vec<Symbol>,
     /// The reads that are changed in place: the `a` of `a.n = 1`, `del a[k]` and `a += b`.
     pub stored: Vec<ReadId>,
+    /// The callees whose result is passed on, returned or stored: the `f` of `g(f())`, but not of `f().x`.
+    pub escaping_results: Vec<ReadId>,
+    /// The names under which nested functions are stored with no decorator.
+    pub plain_definitions: Vec<Symbol>,
     /// The globals and free variables that are stored to or deleted. Each once.
     pub rebound: Vec<Rebound>,
     /// Where the statement of each of the reads' imports starts.
@@ -58,7 +62,7 @@ pub enum Callee {
 pub enum Argument {
     /// A number, a string or the like, in the reads' names.
     Literal(LiteralId),
-    /// The value of a read, with which the code does nothing else.
+    /// The value of a read that the code uses for nothing else.
     Read(ReadId),
     /// Anything else.
     Computed,
@@ -70,7 +74,7 @@ pub enum Argument {
 pub struct Membership {
     /// What is looked for.
     pub key: Argument,
-    /// Where. The code does nothing else with this read.
+    /// The container. The code uses this read for nothing else.
     pub container: ReadId,
 }
 

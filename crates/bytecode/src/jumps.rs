@@ -1,20 +1,20 @@
-//! One shape for jumps that the compiler arranges in several ways, depending on where lines break.
+//! Normalises jumps, which the compiler arranges differently depending on where lines break.
 
 use crate::decode::{Handler, NOWHERE, Step};
 use crate::opcodes::Op;
 
-/// The compiler copies an ending of up to four opcodes, each of which may be two steps.
-const LONGEST_ENDING: usize = 8;
+/// The compiler copies an exit block of up to four opcodes, each of which may be two steps.
+const MAX_EXIT_BLOCK_LEN: usize = 8;
 
 fn is_passed_over(step: &Step) -> bool {
     matches!(step.instruction.op, Op::Skip | Op::Jump)
 }
 
-/// Makes every edge lead to a step that does something, and returns the first such step.
-pub(crate) fn pass_over_jumps(steps: &mut [Step]) -> u32 {
+/// Redirects every edge past no-ops and unconditional jumps, and returns the new entry step.
+pub(crate) fn thread_jumps(steps: &mut [Step]) -> u32 {
     let mut is_on_path = vec![false; steps.len()];
     let mut path = Vec::new();
-    // From the end, so that most paths are one step long.
+    // Go backwards, so that most chains of jumps are already shortened.
     for start in (0..steps.len() as u32).rev() {
         if !is_passed_over(&steps[start as usize]) {
             continue;
@@ -22,7 +22,7 @@ pub(crate) fn pass_over_jumps(steps: &mut [Step]) -> u32 {
         let mut at = start;
         while let Some(step) = steps.get(at as usize).filter(|step| is_passed_over(step)) {
             if std::mem::replace(&mut is_on_path[at as usize], true) {
-                // Only a jump backward looks for interrupts, and the last step of a cycle is one.
+                // Only a backward jump checks for interrupts, so keep the one that closes a cycle.
                 at = path.iter().copied().skip_while(|&step| step != at).max().unwrap_or(at);
                 steps[at as usize].instruction.op = Op::Spin;
                 break;
@@ -52,12 +52,13 @@ pub(crate) fn pass_over_jumps(steps: &mut [Step]) -> u32 {
     landing(steps, 0)
 }
 
-/// In `a and b or c`, a false `a` would be tested again. 3.11 spares that test only if both are on one line.
+/// In `a and b or c`, a false `a` would be tested again. 3.11 removes the second test only if both are on one line.
 pub(crate) fn shorten_repeated_tests(steps: &mut [Step]) {
     let is = |steps: &[Step], at: Option<u32>, op: Op| {
         at.and_then(|at| steps.get(at as usize)).filter(|step| step.instruction.op == op).copied()
     };
-    // For a `JUMP_IF_..._OR_POP`, which is a copy, a test and a pop: when it keeps the value, and where it goes.
+    // A `JUMP_IF_..._OR_POP` is decoded as a copy, a test and a pop. This gives the outcome for which it keeps the
+    // value, and its target.
     let kept_edge = |steps: &[Step], copy: usize| {
         is(steps, Some(copy as u32), Op::Copy)?;
         let test = is(steps, Some(copy as u32 + 1), Op::Unless).filter(|test| test.instruction.is_second)?;
@@ -85,10 +86,10 @@ pub(crate) fn shorten_repeated_tests(steps: &mut [Step]) {
     }
 }
 
-/// Gives each way into a short run of steps that leaves the code a copy of its own.
+/// Gives each predecessor of a short exit block its own copy of that block.
 ///
 /// From 3.12 the compiler does that too, unless a line break in `return a, b` makes the run seem longer.
-pub(crate) fn copy_shared_endings(steps: &mut Vec<Step>) {
+pub(crate) fn copy_shared_exit_blocks(steps: &mut Vec<Step>) {
     let mut ways_in = vec![0_u8; steps.len()];
     for step in steps.iter().filter(|step| !is_passed_over(step)) {
         for to in [step.next, step.target, step.handler.map(|handler| handler.target)].into_iter().flatten() {
@@ -102,19 +103,19 @@ pub(crate) fn copy_shared_endings(steps: &mut Vec<Step>) {
         let step = steps[index];
         if !is_passed_over(&step) {
             steps[index].next =
-                step.next.filter(is_shared).and_then(|to| copy_ending(steps, to)).or(step.next);
+                step.next.filter(is_shared).and_then(|to| copy_exit_block(steps, to)).or(step.next);
             steps[index].target =
-                step.target.filter(is_shared).and_then(|to| copy_ending(steps, to)).or(step.target);
+                step.target.filter(is_shared).and_then(|to| copy_exit_block(steps, to)).or(step.target);
         }
     }
 }
 
-/// The start of the copy, if the steps from `first` are a short ending.
-fn copy_ending(steps: &mut Vec<Step>, first: u32) -> Option<u32> {
+/// The start of the copy, if the steps from `first` are a short exit block.
+fn copy_exit_block(steps: &mut Vec<Step>, first: u32) -> Option<u32> {
     let (start, mut next) = (steps.len(), Some(first));
     while let Some(at) = next {
         match steps.get(at as usize) {
-            Some(&step) if step.target.is_none() && steps.len() - start < LONGEST_ENDING => {
+            Some(&step) if step.target.is_none() && steps.len() - start < MAX_EXIT_BLOCK_LEN => {
                 steps.push(Step { next: step.next.map(|_| steps.len() as u32 + 1), ..step });
                 next = step.next;
             }

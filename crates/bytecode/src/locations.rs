@@ -1,5 +1,5 @@
-//! `co_linetable`, in the format of CPython's `InternalDocs/code_objects.md`. Bad bytes give nonsense, never a
-//! panic.
+//! `co_linetable`, in the format of CPython's `InternalDocs/code_objects.md`. Invalid bytes give wrong positions,
+//! never a panic.
 
 use livescope_syntax::Position;
 

@@ -1,4 +1,4 @@
-//! One spelling for runs of instructions that the compiler writes in several ways.
+//! Normalises instruction sequences that the compiler writes in several ways.
 //!
 //! | the compiler's choice | depends on |
 //! | --- | --- |
@@ -13,32 +13,32 @@ use crate::decode::{Instruction, Step};
 use crate::opcodes::Op;
 use crate::{Code, InstructionSet, Program};
 
-/// What a class body stores before its own statements, and may differ between two copies of one class.
-const CLASS_NOTES: [&str; 3] = ["__qualname__", "__firstlineno__", "__doc__"];
+/// The metadata that a class body stores before its own statements. It may differ between two copies of one class.
+const CLASS_METADATA: [&str; 3] = ["__qualname__", "__firstlineno__", "__doc__"];
 
 /// The longest run of stores or nulls that is reordered.
-const LONGEST_RUN: usize = 8;
+const MAX_REORDERED_LEN: usize = 8;
 
 pub(crate) struct Rewriter<'a> {
     program: &'a Program,
     code: &'a Code,
     minor_version: u8,
-    /// The notes that the class body has yet to store, and never reads.
-    notes: Vec<Symbol>,
+    /// The metadata names that the class body has yet to store, and never reads.
+    metadata: Vec<Symbol>,
 }
 
 impl<'a> Rewriter<'a> {
     pub fn new(program: &'a Program, code: &'a Code, set: &InstructionSet, steps: &[Step]) -> Self {
-        let mut notes = Vec::new();
+        let mut metadata = Vec::new();
         if code.has_namespace() {
-            notes.extend(CLASS_NOTES.iter().filter_map(|name| program.symbols.find(name)));
+            metadata.extend(CLASS_METADATA.iter().filter_map(|name| program.symbols.find(name)));
             for Step { instruction, .. } in steps {
                 if matches!(instruction.op, Op::LoadName | Op::DeleteName) {
-                    notes.retain(|&note| note != code.names[instruction.argument as usize]);
+                    metadata.retain(|&note| note != code.names[instruction.argument as usize]);
                 }
             }
         }
-        Self { program, code, minor_version: set.minor_version, notes }
+        Self { program, code, minor_version: set.minor_version, metadata }
     }
 
     /// Appends `new` to the block that starts at `all[first]`.
@@ -46,7 +46,8 @@ impl<'a> Rewriter<'a> {
     pub fn push(&mut self, all: &mut Vec<Instruction>, first: usize, new: Instruction) {
         all.push(new);
         let block = &mut all[first..];
-        let is_note = new.op == Op::StoreName && first == 0 && !self.notes.is_empty() && self.is_note(block);
+        let is_metadata =
+            new.op == Op::StoreName && first == 0 && !self.metadata.is_empty() && self.is_metadata(block);
         match (new.op, &mut *block) {
             (Op::LoadAttr | Op::LoadMemberOrGlobal | Op::LoadMemberOrDeref, block) => {
                 move_before_nulls(block, Op::NullBelow);
@@ -65,7 +66,7 @@ impl<'a> Rewriter<'a> {
             (Op::LoadConst, [before @ .., tuple, _]) if tuple.op == Op::BuildTuple => {
                 self.mark_closure(before, tuple.argument as usize, new);
             }
-            _ if is_note => all.truncate(all.len() - 2),
+            _ if is_metadata => all.truncate(all.len() - 2),
             _ => {}
         }
     }
@@ -79,24 +80,27 @@ impl<'a> Rewriter<'a> {
         }
     }
 
-    /// Whether the store that ends `all` is a note. The first store that the user wrote ends the notes.
-    fn is_note(&mut self, all: &[Instruction]) -> bool {
+    /// Whether the last instruction of `all` stores class metadata. The first store that the user wrote ends the
+    /// metadata.
+    fn is_metadata(&mut self, all: &[Instruction]) -> bool {
         let [.., load, store] = all else { return false };
         let name = self.code.names[store.argument as usize];
-        if matches!(load.op, Op::LoadConst | Op::LoadInteger | Op::LoadCommon) && self.notes.contains(&name) {
-            self.notes.retain(|&note| note != name);
+        if matches!(load.op, Op::LoadConst | Op::LoadInteger | Op::LoadCommon)
+            && self.metadata.contains(&name)
+        {
+            self.metadata.retain(|&note| note != name);
             return true;
         }
         if !matches!(&self.program.symbols[name], "__module__" | "__type_params__") {
-            self.notes.clear();
+            self.metadata.clear();
         }
         false
     }
 }
 
-/// Before 3.13 the null of a call lies below the callee. It is put there as late as can be, as a method call does.
+/// Before 3.13 a call's null is pushed before the callee. Move it as late as possible, to match a method call.
 fn move_before_nulls(block: &mut [Instruction], null: Op) {
-    let count = block.iter().rev().skip(1).take(LONGEST_RUN).take_while(|it| it.op == null).count();
+    let count = block.iter().rev().skip(1).take(MAX_REORDERED_LEN).take_while(|it| it.op == null).count();
     let (first, last) = (block.len() - 1 - count, block.len() - 1);
     block.swap(first, last);
     block[first + 1..].iter_mut().for_each(|null| null.op = Op::NullBelow);
@@ -112,7 +116,7 @@ fn is_load(op: Op) -> bool {
 /// If the block ends with `SWAP n` and `n` stores or pops, exchanges two of those instead. Gives the swap's index.
 fn reorder_after_swap(block: &mut [Instruction]) -> Option<usize> {
     let is_taker = |instruction: &&Instruction| matches!(instruction.op, Op::StoreFast | Op::Pop);
-    let count = block.iter().rev().take(LONGEST_RUN).take_while(is_taker).count();
+    let count = block.iter().rev().take(MAX_REORDERED_LEN).take_while(is_taker).count();
     let swap = block.len().checked_sub(count + 1)?;
     let depth = block[swap].argument as usize;
     if block[swap].op != Op::Swap || !(2..=count).contains(&depth) {

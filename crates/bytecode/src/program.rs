@@ -13,8 +13,8 @@ define_id! {
     pub struct ValueId;
 }
 
-/// A code object and all that is nested in it. A part comes before whatever holds it, so the last code is the
-/// outermost. The bytes of each code may be anything, but every id must be one of this program's.
+/// A code object and all that is nested in it. Each part comes before its container, so the last code is the
+/// outermost. The bytecode may be invalid, but every id must belong to this program.
 #[derive(Debug, Default)]
 #[non_exhaustive]
 pub struct Program {
@@ -108,7 +108,7 @@ impl Code {
 }
 
 impl Program {
-    /// The code that the constant at `index` of `code` is.
+    /// The nested code at `index` of the constants of `code`.
     pub(crate) fn nested_code(&self, code: &Code, index: usize) -> Option<CodeId> {
         match self.values[*code.constants.get(index)?] {
             Value::Code(nested) => Some(nested),

@@ -15,9 +15,9 @@ impl<K: ?Sized> WeakKey for Weak<K> {
     }
 }
 
-/// Addresses are reused, so an entry counts only while its weak reference is alive.
+/// Addresses are reused, so an entry is valid only while its weak reference is alive.
 ///
-/// No method drops an entry: each hands back what it takes out, so that a caller can drop it unlocked.
+/// No method drops an entry. Each returns what it removes, so that the caller can drop it after releasing its lock.
 pub(crate) struct IdentityMap<W, V> {
     entries: HashMap<usize, (W, V), BuildHasherDefault<ahash::AHasher>>,
 }

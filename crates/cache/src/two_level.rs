@@ -37,7 +37,7 @@ impl<K: ?Sized, S: Eq + Hash, V> TwoLevelCache<K, S, V> {
         Self { buckets: IdentityMap::new(), sweep_at: FIRST_SWEEP }
     }
 
-    /// The value under both keys.
+    /// The value for `key` and `subkey`.
     pub fn get<Q: Eq + Hash + ?Sized>(&self, key: &Arc<K>, subkey: &Q) -> Option<&V>
     where
         S: Borrow<Q>,
@@ -45,7 +45,7 @@ impl<K: ?Sized, S: Eq + Hash, V> TwoLevelCache<K, S, V> {
         self.buckets.get(Arc::as_ptr(key).addr())?.get(subkey)
     }
 
-    /// Whether there is a value under both keys. It makes no bucket.
+    /// Whether there is a value for `key` and `subkey`. It creates no bucket.
     pub fn has<Q: Eq + Hash + ?Sized>(&self, key: &Arc<K>, subkey: &Q) -> bool
     where
         S: Borrow<Q>,

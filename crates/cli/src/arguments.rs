@@ -22,6 +22,7 @@ Examples:
   livescope signature textwrap:indent
   livescope deps model.py:step
   livescope fingerprint model.py:step
+  livescope cache .cache --prune
 
 Exit status:
   0  done
@@ -36,6 +37,10 @@ pub enum Command {
     Deps(Deps),
     /// Print a function's cache key, or what changed since a saved one
     Fingerprint(Fingerprint),
+    /// List the results that a Memory has stored, or remove the obsolete ones
+    Cache(Cache),
+    /// Print a function with its control flow converted
+    Convert(Convert),
 }
 
 impl Command {
@@ -43,8 +48,10 @@ impl Command {
         match self {
             Self::Resolve(Resolve { target, .. })
             | Self::Signature(Signature { target, .. })
+            | Self::Convert(Convert { target, .. })
             | Self::Deps(Deps { target, .. })
             | Self::Fingerprint(Fingerprint { target, .. }) => target,
+            Self::Cache(_) => "",
         }
     }
 }
@@ -135,6 +142,33 @@ pub struct Fingerprint {
     /// Key the target in two fresh processes, print what differs, and exit with 1 if anything does
     #[arg(long, conflicts_with_all = ["manifest", "against"])]
     pub check_stable: bool,
+}
+
+#[derive(Args)]
+#[command(after_help = "Examples:
+  livescope cache .cache
+  livescope cache .cache --prune")]
+pub struct Cache {
+    /// The folder that was given to Memory. Nothing in it is imported or unpickled
+    pub folder: PathBuf,
+    /// First remove entries that a newer one for the same arguments has replaced, and those of livescope 0.2
+    #[arg(long)]
+    pub prune: bool,
+    /// Print one line of JSON for each function
+    #[arg(long)]
+    pub json: bool,
+}
+
+#[derive(Args)]
+#[command(after_help = "Examples:
+  livescope convert model.py:step
+  livescope convert model.py:step --pieces")]
+pub struct Convert {
+    #[arg(help = TARGET)]
+    target: String,
+    /// Also print the functions that run under a traced condition
+    #[arg(long)]
+    pub pieces: bool,
 }
 
 /// One `--arg`.

@@ -17,7 +17,7 @@ pub enum Failure {
 }
 
 impl Failure {
-    /// Says what was being done when Python raised `error`. An interrupt stays what it is.
+    /// Wraps a Python error with what was being done. An interrupt is passed on unchanged.
     pub fn during(py: Python<'_>, doing: impl AsRef<str>, error: PyErr) -> Self {
         if error.is_instance_of::<PyKeyboardInterrupt>(py) {
             return Self::Python(error);
@@ -32,13 +32,13 @@ impl Failure {
             Self::Python(error) => summary(py, &error),
             Self::Explained(message) => message,
         };
-        complain(&message);
+        print_error(&message);
         2
     }
 }
 
 /// Prints an error on one line.
-pub fn complain(message: &str) {
+pub fn print_error(message: &str) {
     tell(FAULT, "error", message);
 }
 
@@ -48,7 +48,7 @@ pub fn warn(message: &str) {
 }
 
 fn tell(style: Style, label: &str, message: &str) {
-    // It fails on a closed pipe, where nobody is left to tell.
+    // Ignore failure: the pipe is closed, so there is nowhere to report it.
     let _ = writeln!(anstream::stderr(), "{style}{label}:{style:#} {}", escape(message));
 }
 

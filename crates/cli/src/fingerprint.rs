@@ -3,8 +3,8 @@
 use std::fs;
 use std::path::Path;
 
+use livescope::manifest::{Manifest, diff};
 use livescope::snapshot::cpython::{Options, Snapshot};
-use livescope::snapshot::{Manifest, diff};
 use pyo3::prelude::*;
 
 use crate::Verdict;
@@ -27,7 +27,7 @@ pub fn run(target: &Target<'_>, options: &Fingerprint, output: &mut Output<'_>) 
     for dependency in new.opaque() {
         let why = dependency.opaque.as_deref().unwrap_or_default();
         warn(&format!(
-            "the fingerprint cannot see all of {} in {}: {why}",
+            "this fingerprint equals no other, because it cannot see all of {} in {}: {why}",
             dependency.name, dependency.owner
         ));
     }
@@ -49,10 +49,11 @@ fn read(path: &Path) -> Result<Manifest, Failure> {
 
 /// The manifest that `livescope.snapshot` gives for a function or class.
 ///
-/// A module or a property is several definitions, so it is taken as a module that has only those.
+/// A module or a property has several definitions, so it is keyed as a synthetic module that holds only those.
 pub fn manifest(target: &Target<'_>) -> Result<Manifest, Failure> {
     let py = target.py();
     let mut options = Options::default();
+    options.quiet = true;
     let subject = match &target.definitions()?[..] {
         [only] if !target.object.is_instance_of::<PyModule>() => only.callable.clone(),
         definitions => {
@@ -60,7 +61,7 @@ pub fn manifest(target: &Target<'_>) -> Result<Manifest, Failure> {
             let home_name: String = home.getattr("__name__")?.extract()?;
             let group = PyModule::new(py, target.name.as_ref().unwrap_or(&home_name))?;
             definitions.iter().try_for_each(|it| group.dict().set_item(&it.name, &it.callable))?;
-            // Those of an installed package would otherwise count by name alone.
+            // Without this, the definitions of an installed package would be keyed only by their names.
             options.follow = vec![home_name];
             group.into_any()
         }

@@ -9,6 +9,8 @@
 //! ```
 
 mod arguments;
+mod cache;
+mod convert;
 mod deps;
 mod failure;
 mod fingerprint;
@@ -31,7 +33,7 @@ use failure::Failure;
 use output::Output;
 use target::Target;
 
-/// How a command that ran to its end came out.
+/// The result of a command that did not fail.
 enum Verdict {
     Clean,
     /// `--check` found a fault, or `--against` a change.
@@ -40,8 +42,8 @@ enum Verdict {
 
 /// Runs the command on `arguments`, which leave out the program's name, and gives its exit status.
 ///
-/// It is meant to be all that the process does. It imports the target, changes `sys.path` and `sys.argv`,
-/// and sends whatever else is written to standard output, then or later, to standard error.
+/// Call it once, as the process's main job. It imports the target, changes `sys.path` and `sys.argv`, and
+/// permanently redirects all other standard output to standard error.
 pub fn run(py: Python<'_>, arguments: Vec<OsString>) -> u8 {
     main(py, arguments, false)
 }
@@ -60,7 +62,7 @@ fn main(py: Python<'_>, arguments: Vec<OsString>, is_embedded: bool) -> u8 {
     let command = match Command::try_parse_from(&argv) {
         Ok(command) => command,
         Err(usage) => {
-            // It fails on a closed pipe, where nobody is left to tell.
+            // Ignore failure: the pipe is closed, so there is nowhere to report it.
             let _ = usage.print();
             return if usage.use_stderr() { 2 } else { 0 };
         }
@@ -69,6 +71,7 @@ fn main(py: Python<'_>, arguments: Vec<OsString>, is_embedded: bool) -> u8 {
         Command::Fingerprint(options) if options.check_stable => {
             stability::run(py, command.target(), is_embedded)
         }
+        Command::Cache(options) => cache::run(py, options),
         _ => load_and_run(py, &command, is_embedded.then_some(argv)),
     };
     status.unwrap_or_else(|failure| failure.report(py))
@@ -87,8 +90,10 @@ fn load_and_run(py: Python<'_>, command: &Command, handover: Option<Vec<OsString
     let verdict = match command {
         Command::Resolve(options) => resolve::run(&target, options, &mut output),
         Command::Signature(options) => signature::run(&target, options, &mut output),
+        Command::Convert(options) => convert::run(&target, options, &mut output),
         Command::Deps(options) => deps::run(&target, options, &mut output),
         Command::Fingerprint(options) => fingerprint::run(&target, options, &mut output),
+        Command::Cache(_) => unreachable!("it has no target to load"),
     };
     Ok(match verdict? {
         Verdict::Clean => 0,

@@ -27,8 +27,8 @@ fn main() -> ExitCode {
     ExitCode::from(status)
 }
 
-/// Starts Python as if [`PYTHON`] had been run. Left alone, it would take the standard library of whichever
-/// `python3` is first on the `PATH`.
+/// Starts Python as if [`PYTHON`] had been run. By default it would use the standard library of the first `python3`
+/// on the `PATH`.
 fn start_python() {
     let program = CString::new(PYTHON).expect("a path holds no NUL");
     let mut config = MaybeUninit::<ffi::PyConfig>::uninit();

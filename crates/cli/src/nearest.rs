@@ -3,7 +3,7 @@
 use pyo3::prelude::*;
 use pyo3::types::{PyString, PyType};
 
-/// `"; did you mean 'x'?"`, or nothing if no candidate is close. The first of equals wins.
+/// `"; did you mean 'x'?"`, or nothing if no candidate is close. The first wins a tie.
 pub fn hint(typo: &str, candidates: impl IntoIterator<Item = String>) -> String {
     let distance = |name: &str| strsim::osa_distance(&typo.to_lowercase(), &name.to_lowercase());
     let length = typo.chars().count();
@@ -17,7 +17,7 @@ pub fn hint(typo: &str, candidates: impl IntoIterator<Item = String>) -> String 
         .map_or_else(String::new, |(_, name)| format!("; did you mean '{name}'?"))
 }
 
-/// The strings among what `names` yields. A hint is not worth an error, so there is none.
+/// The strings in `names`. Errors are ignored, since this is only for a hint.
 pub fn strings(names: PyResult<Bound<'_, PyAny>>) -> Vec<String> {
     let items = names.and_then(|names| names.try_iter()).into_iter().flatten();
     items.map_while(Result::ok).filter_map(|name| name.cast::<PyString>().ok()?.extract().ok()).collect()

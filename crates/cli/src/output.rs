@@ -1,4 +1,4 @@
-//! Standard output, kept for the command alone.
+//! Standard output, reserved for the command's own output.
 
 use std::io::IsTerminal;
 
@@ -21,8 +21,8 @@ pub struct Output<'py> {
 }
 
 impl<'py> Output<'py> {
-    /// Takes standard output, and leaves standard error in its place. Doing so for the descriptor too covers
-    /// native code, child processes and exit handlers.
+    /// Takes over standard output, and redirects everyone else's to standard error. The file descriptor is
+    /// redirected too, which covers native code, child processes and exit handlers.
     pub fn take(py: Python<'py>) -> PyResult<Self> {
         let stdout = std::io::stdout();
         let has_colour = stdout.is_terminal() && AutoStream::choice(&stdout) != ColorChoice::Never;
@@ -44,7 +44,7 @@ impl<'py> Output<'py> {
         self.columns
     }
 
-    /// Prints the text and a newline. Once the reader has gone it does nothing, so the exit status stays true.
+    /// Prints the text and a newline. A closed pipe is ignored, so that it does not change the exit status.
     pub fn line(&mut self, text: impl AsRef<str>) -> Result<(), Failure> {
         let mut text = format!("{}\n", text.as_ref());
         if !self.has_colour {

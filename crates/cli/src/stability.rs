@@ -2,22 +2,22 @@
 
 use std::ffi::OsString;
 use std::io::Write;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::process::{Command, Stdio};
-use std::{env, fs, io};
+use std::{env, io};
 
 use pyo3::prelude::*;
 
 use crate::failure::{Failure, warn};
 
-/// Has one fresh process save the target's manifest, and another compare its own with that. Gives the exit
+/// One fresh process saves the target's manifest, and a second compares its own against it. Returns the exit
 /// status. This process does not import the target, so both start from the same environment.
 pub fn run(py: Python<'_>, target: &str, is_embedded: bool) -> Result<u8, Failure> {
     let launcher = launcher(py, is_embedded)?;
-    let folder: PathBuf = py.import("tempfile")?.call_method0("mkdtemp")?.extract()?;
-    let status = py.detach(|| compare(&launcher, target, &folder.join("manifest.json")));
-    // A folder that is left behind does not change the answer.
-    let _ = fs::remove_dir_all(folder);
+    let status = py.detach(|| {
+        let folder = tempfile::tempdir()?;
+        compare(&launcher, target, &folder.path().join("manifest.json"))
+    });
     py.check_signals()?;
     match status.map_err(|error| Failure::Explained(format!("cannot start a new process: {error}")))? {
         Some(1) => {

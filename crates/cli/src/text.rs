@@ -1,4 +1,4 @@
-//! Users' text, made fit for a terminal.
+//! Escaping and wrapping users' text for a terminal.
 
 use anstyle::{AnsiColor, Style};
 pub use livescope::source::terminal::{cut, escape, is_control, pad};

@@ -13,10 +13,10 @@ use crate::failure::summary;
 use crate::target::loaded;
 use crate::text::{cut, escape, lossy};
 
-/// More of a value than any layout shows.
-const LONGEST: usize = 300;
+/// The longest text kept for a value. No layout shows more.
+const MAX_TEXT_LEN: usize = 300;
 
-/// An attribute that costs none of the user's code.
+/// An attribute, if reading it runs no user code.
 fn stored<'py>(object: &Bound<'py, PyAny>, name: &str) -> Option<Bound<'py, PyAny>> {
     match attribute(object, &PyString::new(object.py(), name), Evaluate::None) {
         Ok(Lookup::Found(value)) => Some(value),
@@ -60,9 +60,9 @@ pub fn show(value: &Bound<'_, PyAny>) -> PyResult<String> {
         Err(error) if error.is_instance_of::<PyKeyboardInterrupt>(py) => return Err(error),
         Err(error) => format!("<its repr raised {}>", summary(py, &error)),
     };
-    // Arrays and models line their parts up over several lines.
-    let parts: Vec<_> = text.split("\n ").take(LONGEST).map(str::trim_start).collect();
-    Ok(escape(&cut(&parts.join(" "), LONGEST)))
+    // Arrays and models have a `repr` of several indented lines. Join them.
+    let parts: Vec<_> = text.split("\n ").take(MAX_TEXT_LEN).map(str::trim_start).collect();
+    Ok(escape(&cut(&parts.join(" "), MAX_TEXT_LEN)))
 }
 
 /// Such as `function f, in JITFunction`.
@@ -104,9 +104,9 @@ pub fn location(function: &Bound<'_, PyFunction>) -> PyResult<(String, u32)> {
 pub fn defined_in(value: &Bound<'_, PyAny>) -> PyResult<Option<String>> {
     let py = value.py();
     if value.is_instance_of::<PyModule>() {
-        return Ok(module_place(value));
+        return Ok(module_location(value));
     }
-    // An object with a `__call__` is data: it was not made where its class was written.
+    // A callable instance is data: its class's location is not where it was created.
     let is_instance = matches!(peel(value), Ok(Some(Layer { kind: LayerKind::Instance { .. }, .. })));
     if !is_instance && let Ok(callee) = Callee::of(value, true) {
         let (file, line) = location(&callee.function)?;
@@ -116,7 +116,7 @@ pub fn defined_in(value: &Bound<'_, PyAny>) -> PyResult<Option<String>> {
         return Ok(None);
     }
     let Some(name) = stored_text(value, "__module__") else { return Ok(None) };
-    let place = loaded(py, &name)?.and_then(|module| module_place(&module)).unwrap_or(name);
+    let place = loaded(py, &name)?.and_then(|module| module_location(&module)).unwrap_or(name);
     Ok(Some(match value.cast::<PyType>().ok().and_then(|class| class_source(class).ok()) {
         Some(definition) => format!("{place}:{}", definition.start().0),
         None => place,
@@ -124,7 +124,7 @@ pub fn defined_in(value: &Bound<'_, PyAny>) -> PyResult<Option<String>> {
 }
 
 /// A module's file, or its name if it is native.
-pub fn module_place(module: &Bound<'_, PyAny>) -> Option<String> {
+pub fn module_location(module: &Bound<'_, PyAny>) -> Option<String> {
     match stored_text(module, "__file__").filter(|file| file.ends_with(".py")) {
         Some(file) => Some(short_path(module.py(), &file)),
         None => stored_text(module, "__name__"),

@@ -9,7 +9,7 @@ use crate::statement::Statement;
 use crate::variables::Facts;
 use crate::{Exit, Flow, VariableId};
 
-/// The function's own variables at an `if`, `for`, `while`, `try`, `with` or `match`, each in the order of ids.
+/// How an `if`, `for`, `while`, `try`, `with` or `match` uses the function's variables. Lists are sorted by id.
 ///
 /// ```python
 /// for item in items:  # inputs: items, total
@@ -20,7 +20,7 @@ use crate::{Exit, Flow, VariableId};
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Block {
-    /// Code written inside may read the value that it had on entry.
+    /// The block may read the value that the variable had on entry.
     pub inputs: Vec<VariableId>,
     /// Stored or deleted inside, perhaps by a nested function, and live afterwards.
     pub outputs: Vec<VariableId>,
@@ -28,12 +28,14 @@ pub struct Block {
     pub carried: Vec<VariableId>,
     /// The outputs and carried variables that may be unbound on entry.
     pub maybe_unbound: Vec<VariableId>,
-    /// The jumps and yields that are written inside and leave it.
+    /// Variables, outer ones too, through which an attribute or item is stored or deleted: `o` in `o[i + 1] = x`.
+    pub mutated: Vec<VariableId>,
+    /// The kinds of jump and yield that leave the block.
     pub exits: Vec<Exit>,
 }
 
 impl Flow {
-    /// The block that a statement is; `None` for any other kind of node. It takes time linear in its size.
+    /// The `Block` of a compound statement, or `None` for any other node. The time is linear in its size.
     pub fn block(&self, statement: NodeId) -> Option<Block> {
         let exits = self.exits.get(statement)?.to_vec();
         let mut block = Block { exits, ..Block::default() };
@@ -42,31 +44,34 @@ impl Flow {
         let frame = self.frames[first.frame].graph.scope();
         for list in [&mut block.inputs, &mut block.outputs, &mut block.carried] {
             list.retain(|&id| self[id].owner == Some(frame) && self.is_visible(first, id));
-            tidy(list);
+            sort_and_dedup(list);
         }
+        block.mutated.retain(|&id| self.is_visible(first, id));
+        sort_and_dedup(&mut block.mutated);
         let live = self.live_out(statement);
         block.outputs.retain(|id| live.binary_search(id).is_ok());
         let may_be_unbound = |&id: &VariableId| !self.is_bound_at(statement, |copy| &copy.facts, id);
         block.maybe_unbound =
             block.outputs.iter().chain(&block.carried).copied().filter(may_be_unbound).collect();
-        tidy(&mut block.maybe_unbound);
+        sort_and_dedup(&mut block.maybe_unbound);
         Some(block)
     }
 
-    /// Adds to the inputs and carried variables of `block`, and to its outputs all that may change.
+    /// Adds what one copy of the statement does. The caller then removes the outputs that are not live.
     fn add_copy(&self, copy: &Statement, block: &mut Block) {
         let frame = &self.frames[copy.frame];
         let extent = Extent { blocks: copy.first_block..=copy.last_block, effects: copy.effects.clone() };
         let read = liveness::solve(frame, &extent, self.variables.variables.len(), |_, _| {});
         read[0].for_each_in(0..u32::MAX, |index| block.inputs.push(VariableId::from_index(index as usize)));
 
-        // A nested frame that exists may run anywhere inside.
+        // A closure that was created earlier may run anywhere in the block.
         let mut written_any_time: Vec<_> = self.shared_on_entry(copy, Facts::nested_writes).collect();
         let mut read_any_time: Vec<_> = self.shared_on_entry(copy, Facts::nested_reads).collect();
         for &effect in &frame.effects[copy.effects.clone()] {
             match effect {
                 Effect::Store(id, _) | Effect::Delete(id) => block.outputs.push(id),
                 Effect::NestedStore(id, _) | Effect::NestedDelete(id) => written_any_time.push(id),
+                Effect::Mutate(id) => block.mutated.push(id),
                 Effect::NestedRead(id) => read_any_time.push(id),
                 _ => {}
             }
@@ -74,9 +79,9 @@ impl Flow {
         block.outputs.extend(&written_any_time);
 
         let Some(head) = copy.loop_head else { return };
-        tidy(&mut read_any_time);
+        sort_and_dedup(&mut read_any_time);
         let read_again = &read[head.index() - copy.first_block.index()];
-        let repeated = blocks_leading_back(frame, head, copy.last_block);
+        let repeated = blocks_reaching_head(frame, head, copy.last_block);
         let written =
             repeated.iter().flat_map(|&at| &frame.effects[frame.effects_of(at)]).filter_map(|effect| {
                 if let Effect::Store(id, _) | Effect::Delete(id) = *effect { Some(id) } else { None }
@@ -89,7 +94,7 @@ impl Flow {
 }
 
 /// The blocks of a loop after which another iteration may start. The loop ends before `end`.
-fn blocks_leading_back(frame: &Frame, head: BlockId, end: BlockId) -> Vec<BlockId> {
+fn blocks_reaching_head(frame: &Frame, head: BlockId, end: BlockId) -> Vec<BlockId> {
     let mut is_found = vec![false; end.index() - head.index()];
     let (mut found, mut waiting) = (Vec::new(), vec![head]);
     while let Some(block) = waiting.pop() {
@@ -103,7 +108,7 @@ fn blocks_leading_back(frame: &Frame, head: BlockId, end: BlockId) -> Vec<BlockI
     found
 }
 
-fn tidy(variables: &mut Vec<VariableId>) {
+fn sort_and_dedup(variables: &mut Vec<VariableId>) {
     variables.sort_unstable();
     variables.dedup();
 }

@@ -1,4 +1,4 @@
-//! The jumps and yields that are written inside a compound statement and leave it.
+//! The jumps and yields that leave a compound statement.
 
 use livescope_anno::{Annotations, NodeId, Table};
 use livescope_syntax::{Kind, Tree};
@@ -55,16 +55,16 @@ pub fn is_block(kind: Kind) -> bool {
 
 /// The exits of each block of a tree.
 pub(crate) fn find(tree: &Tree) -> Annotations<Exits> {
-    let (mut under, mut found) = (Table::filled(0, tree.nodes().len()), Annotations::new());
+    let (mut exits_of, mut found) = (Table::filled(0, tree.nodes().len()), Annotations::new());
     // Children have the higher ids.
     for node in tree.nodes().rev() {
         let kind = tree.kind(node);
         if matches!(kind, Kind::Name | Kind::Constant) {
             continue;
         }
-        let stopped = stopped_in_body(tree, node);
-        if stopped != 0 {
-            tree.children_in(node, "body").for_each(|child| under[child] &= !stopped);
+        let handled = handled_exits(tree, node);
+        if handled != 0 {
+            tree.children_in(node, "body").for_each(|child| exits_of[child] &= !handled);
         }
         let own = match kind {
             Kind::Break => Exit::Break.bit(),
@@ -74,16 +74,16 @@ pub(crate) fn find(tree: &Tree) -> Annotations<Exits> {
             Kind::Yield | Kind::YieldFrom => Exit::Yield.bit(),
             _ => 0,
         };
-        under[node] = tree.children(node).fold(own, |exits, child| exits | under[child]);
+        exits_of[node] = tree.children(node).fold(own, |exits, child| exits | exits_of[child]);
         if is_block(kind) {
-            found.set(node, Exits(under[node]));
+            found.set(node, Exits(exits_of[node]));
         }
     }
     found
 }
 
-/// The exits that get no further than `node` from its body.
-fn stopped_in_body(tree: &Tree, node: NodeId) -> u8 {
+/// The exits from the body of `node` that `node` itself handles, as a loop does `break`.
+fn handled_exits(tree: &Tree, node: NodeId) -> u8 {
     let is_bare = |handler| tree.children_in(handler, "type").next().is_none();
     match tree.kind(node) {
         Kind::For | Kind::AsyncFor | Kind::While => Exit::Break.bit() | Exit::Continue.bit(),

@@ -2,7 +2,7 @@
 
 use std::ops::Index;
 
-use livescope_activity::{Activity, Mode, ScopeId};
+use livescope_activity::{AccessId, Activity, Mode, ScopeId};
 use livescope_anno::{Annotations, Id, NodeId, SharedSet, Table};
 use livescope_syntax::{Symbols, Tree};
 
@@ -14,7 +14,7 @@ use crate::statement::{Statement, StatementId, is_bound};
 use crate::variables::Variables;
 use crate::{Definition, DefinitionId, Variable, VariableId};
 
-/// The most loops that may lie inside one another in one function. Each may cost a pass over all of it.
+/// The deepest nesting of loops in one function. Each level may cost a pass over the whole function.
 pub const MAX_LOOP_DEPTH: usize = 100;
 
 /// Why a tree has no [`Flow`].
@@ -44,14 +44,25 @@ pub struct Flow {
 /// What one node does with a variable.
 enum Use {
     Store(DefinitionId),
-    /// A read in the variable's owner, with the facts there; `None` if no path leads to it.
+    /// A read in the function that owns the variable, with the facts there; `None` if it is unreachable.
     OwnRead(VariableId, Option<SharedSet>),
+    /// A read in any other function.
     SharedRead(VariableId),
 }
 
 impl Flow {
     /// Analyses the tree that `activity` was made from.
     pub fn of(tree: &Tree, activity: &Activity) -> Result<Self, Error> {
+        Self::new(tree, activity, true)
+    }
+
+    /// Like [`Flow::of`], but definitions and definite assignment assume that nothing raises. No definition
+    /// then reaches a handler. Liveness is unchanged.
+    pub fn assuming_no_exceptions(tree: &Tree, activity: &Activity) -> Result<Self, Error> {
+        Self::new(tree, activity, false)
+    }
+
+    fn new(tree: &Tree, activity: &Activity, may_raise: bool) -> Result<Self, Error> {
         if activity.graphs().values().iter().any(|graph| graph.loop_depth() > MAX_LOOP_DEPTH) {
             return Err(Error::TooManyLoops);
         }
@@ -73,7 +84,7 @@ impl Flow {
             statements,
             first_copies,
         };
-        flow.frames.ids().for_each(|frame| flow.solve(frame));
+        flow.frames.ids().for_each(|frame| flow.solve(frame, may_raise));
         Ok(flow)
     }
 
@@ -82,7 +93,12 @@ impl Flow {
         &self.variables.variables
     }
 
-    /// Every definition, those of each variable together.
+    /// The variable that an access is of; `None` for an attribute or an item.
+    pub fn variable_of(&self, access: AccessId) -> Option<VariableId> {
+        self.variables.accesses[access.index()].0
+    }
+
+    /// Every definition, grouped by variable.
     pub fn all_definitions(&self) -> &Table<DefinitionId, Definition> {
         &self.variables.definitions
     }
@@ -99,8 +115,8 @@ impl Flow {
         names
     }
 
-    /// For a read or a deletion of a name, the definitions that may reach it. For a parameter or a store, also
-    /// the target of `+=`, its own.
+    /// For a read or a deletion of a name, the definitions that may reach it. For a parameter or a store,
+    /// including the target of `+=`, the definition that the node itself makes.
     ///
     /// Any definition of a variable may reach a read in a function that does not own it.
     pub fn definitions(&self, node: NodeId) -> Vec<DefinitionId> {
@@ -129,10 +145,10 @@ impl Flow {
         matches!(self.uses.get(read), Some(&Use::OwnRead(id, Some(ref facts))) if is_bound(self[id].facts, facts))
     }
 
-    fn solve(&mut self, id: FrameId) {
+    fn solve(&mut self, id: FrameId, may_raise: bool) {
         let Self { variables, frames, statements, uses, .. } = self;
         let frame = &frames[id];
-        reaching::solve(frame, variables, |effect, facts| match effect {
+        reaching::solve(frame, variables, may_raise, |effect, facts| match effect {
             Effect::Enter(statement) => statements[statement].facts = Some(facts.clone()),
             Effect::Leave(statement) => statements[statement].facts_after = Some(facts.clone()),
             Effect::Read(_, Some(node)) => {

@@ -1,12 +1,13 @@
-//! One frame's graph, with each event turned into what it does to variables.
+//! The control flow graph of one function, with each event translated into its effect on variables.
 
 use std::ops::Range;
 
 use livescope_activity::graph::{BlockId, Event, Graph};
-use livescope_activity::{Activity, Mode, ScopeId, ScopeKind};
+use livescope_activity::{AccessId, Activity, Mode, ScopeId, ScopeKind};
 use livescope_anno::{Id, NodeId, SharedSet, Table, define_id};
 use livescope_syntax::{Kind, Tree};
 
+use crate::closures::{Closures, Runs};
 use crate::statement::{Statement, StatementId};
 use crate::variables::Variables;
 use crate::{DefinitionId, VariableId};
@@ -16,7 +17,7 @@ define_id! {
     pub(crate) struct FrameId;
 }
 
-/// What happens to variables at one point. Only `Read` may name a variable that the frame does not own.
+/// What happens to variables at one point. Only `Read` and `Mutate` may name another frame's variable.
 #[derive(Clone, Copy, Debug)]
 pub(crate) enum Effect {
     /// The node is the `Name`, unless the read is implied, as that of `self` by `super()`.
@@ -25,6 +26,8 @@ pub(crate) enum Effect {
     ReadAll,
     Store(VariableId, DefinitionId),
     Delete(VariableId),
+    /// An attribute or item that is reached from the variable is stored or deleted.
+    Mutate(VariableId),
     /// From here on, a nested frame may read the variable at any time.
     NestedRead(VariableId),
     NestedStore(VariableId, DefinitionId),
@@ -36,24 +39,24 @@ pub(crate) enum Effect {
 pub(crate) struct Frame {
     pub graph: Graph,
     pub effects: Vec<Effect>,
-    /// Where each block's effects start, and where those of the last end.
+    /// The index in `effects` at which each block starts, plus a final end index.
     starts: Vec<usize>,
     /// The variables that it owns.
     pub owned: Vec<VariableId>,
     pub owned_set: SharedSet,
-    /// Those among them that nested frames use.
+    /// The owned variables that nested frames use.
     pub shared: Vec<VariableId>,
-    /// Those of other frames that it writes, or that a frame nested in it uses. Who reads them, and when, is
-    /// not known, so they are live throughout.
+    /// Outer variables that this frame writes or a nested frame uses. They may be read at any time, so they are
+    /// live throughout.
     pub always_live: Vec<VariableId>,
-    /// Those of other frames that it writes.
+    /// Outer variables that this frame writes.
     pub outer_written: Vec<VariableId>,
     /// What is live at the start of each block.
     pub live_in: Vec<SharedSet>,
 }
 
 impl Frame {
-    /// Where a block's effects are.
+    /// The indexes in `effects` of a block's effects.
     pub fn effects_of(&self, block: BlockId) -> Range<usize> {
         self.starts[block.index()]..self.starts[block.index() + 1]
     }
@@ -64,9 +67,10 @@ pub(crate) struct Lowering<'a> {
     tree: &'a Tree,
     activity: &'a Activity,
     variables: &'a Variables,
+    closures: Closures<'a>,
     /// The scope of each class statement, in the order of their nodes.
     classes: Vec<(NodeId, ScopeId)>,
-    /// By the scope of each frame, its variables.
+    /// Each frame's variables, indexed by its scope.
     owned: Table<ScopeId, Vec<VariableId>>,
     pub statements: Table<StatementId, Statement>,
     pub frames: Table<FrameId, Frame>,
@@ -81,7 +85,17 @@ impl<'a> Lowering<'a> {
         for (id, variable) in variables.variables.iter() {
             variable.owner.inspect(|&owner| owned[owner].push(id));
         }
-        Self { tree, activity, variables, classes, owned, statements: Table::new(), frames: Table::new() }
+        let closures = Closures::of(tree, activity, variables);
+        Self {
+            tree,
+            activity,
+            variables,
+            closures,
+            classes,
+            owned,
+            statements: Table::new(),
+            frames: Table::new(),
+        }
     }
 
     pub fn add_frame(&mut self, graph: &Graph) {
@@ -149,7 +163,13 @@ impl<'a> Lowering<'a> {
     }
 
     fn access(&self, index: usize, mode: Mode, frame: &mut Frame) {
-        let Some(id) = self.variables.accesses[index].0 else { return };
+        let Some(id) = self.variables.accesses[index].0 else {
+            if matches!(mode, Mode::Store | Mode::Delete) {
+                let root = self.activity.root(AccessId::from_index(index));
+                frame.effects.extend(self.variables.accesses[root.index()].0.map(Effect::Mutate));
+            }
+            return;
+        };
         // `del x` fails if `x` is unbound, so it counts as a read too.
         if matches!(mode, Mode::Read | Mode::Delete) {
             let node = self.activity.accesses()[index].node;
@@ -158,10 +178,18 @@ impl<'a> Lowering<'a> {
                 .effects
                 .extend(self.variables.variables[id].fallback.map(|global| Effect::Read(global, None)));
             self.implied_reads(id, node, frame);
+            self.helper_reads(id, frame);
         }
         if matches!(mode, Mode::Store | Mode::Parameter | Mode::Delete) {
             self.write(index, mode, frame);
         }
+    }
+
+    /// Calling a local helper reads what the helper reads.
+    fn helper_reads(&self, helper: VariableId, frame: &mut Frame) {
+        frame
+            .effects
+            .extend(self.closures.read_by_calling(helper).into_iter().map(|id| Effect::Read(id, None)));
     }
 
     fn write(&self, index: usize, mode: Mode, frame: &mut Frame) {
@@ -216,7 +244,12 @@ impl<'a> Lowering<'a> {
             for id in [Some(id), variables[id].fallback.filter(|_| reads)].into_iter().flatten() {
                 if variables[id].owner == Some(frame.graph.scope()) {
                     let stored = definition.filter(|_| access.mode == Mode::Store);
-                    frame.effects.extend(reads.then_some(Effect::NestedRead(id)));
+                    if reads && self.closures.escapes(access.frame(), frame.graph.scope()) {
+                        frame.effects.push(Effect::NestedRead(id));
+                    } else if reads && self.closures.runs[nested.scope()] == Runs::WhereCreated {
+                        frame.effects.push(Effect::Read(id, None));
+                        self.helper_reads(id, frame);
+                    }
                     frame.effects.extend(stored.map(|definition| Effect::NestedStore(id, definition)));
                     frame.effects.extend(deletes.then_some(Effect::NestedDelete(id)));
                 } else if variables[id].scope < nested.scope() {

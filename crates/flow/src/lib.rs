@@ -15,14 +15,15 @@
 //! # Ok::<(), Box<dyn std::error::Error>>(())
 //! ```
 //!
-//! "May" never misses a real run: any operation may raise, a `with` may swallow that, and a nested function may
-//! run at any time after it is made.
+//! The analyses are conservative: any operation may raise, a `with` may suppress the exception, and a nested
+//! function that escapes may run at any time after it is created.
 //!
 //! The [`graph`] comes from the same walk as the scopes, and [`Activity::graphs`] has it.
 //!
 //! [`Activity::graphs`]: livescope_activity::Activity::graphs
 
 mod block;
+mod closures;
 mod exits;
 mod flow;
 mod frame;

@@ -1,7 +1,7 @@
 //! Liveness: a backward analysis whose state is the set of variables that may be read before they are stored.
 //!
-//! It can be confined to one statement. What is then live at the start is what that statement itself may read.
-//! A nested frame counts here as one read, where it is made; [`crate::statement`] adds its later reads.
+//! It can be run on one statement alone, which gives the variables that the statement itself may read.
+//! A closure that escapes counts here as one read, where it is created; [`crate::statement`] adds its later reads.
 //!
 //! ```python
 //! x = 1     # live before: c
@@ -17,7 +17,7 @@ use livescope_anno::{Id, SharedSet};
 
 use crate::frame::{Effect, Frame};
 
-/// A stretch of a frame. The first and the last block may have effects that lie outside it.
+/// A contiguous part of a frame. It may start and end in the middle of a block.
 pub(crate) struct Extent {
     pub blocks: RangeInclusive<BlockId>,
     pub effects: Range<usize>,
@@ -71,7 +71,7 @@ impl Solver<'_> {
                 match effect {
                     Effect::Read(id, _) | Effect::NestedRead(id) => live.insert(id.index() as u32),
                     Effect::ReadAll => _ = live.union_with(&frame.owned_set),
-                    // An exception may strike just before the store, so what the handler reads stays live.
+                    // An exception may be raised just before the store, so what the handler reads stays live.
                     Effect::Store(id, _) | Effect::Delete(id) if !in_handler.contains(id.index() as u32) => {
                         live.remove_range(id.index() as u32..id.index() as u32 + 1);
                     }

@@ -17,11 +17,21 @@ use crate::frame::{Effect, Frame};
 use crate::variables::Variables;
 
 /// Calls `visit` with each effect that the entry can reach, and the facts just before it.
-pub(crate) fn solve(frame: &Frame, variables: &Variables, visit: impl FnMut(Effect, &SharedSet)) {
+pub(crate) fn solve(
+    frame: &Frame,
+    variables: &Variables,
+    may_raise: bool,
+    visit: impl FnMut(Effect, &SharedSet),
+) {
     let mut at_entry = SharedSet::new(variables.fact_count);
     frame.owned.iter().for_each(|&id| at_entry.insert(variables.variables[id].facts.unbound()));
-    let mut solver =
-        Solver { frame, variables, at_entry, round_loops: vec![None; frame.graph.blocks().len()] };
+    let mut solver = Solver {
+        frame,
+        variables,
+        may_raise,
+        at_entry,
+        from_back_edges: vec![None; frame.graph.blocks().len()],
+    };
     while frame.graph.loop_depth() > 0 && solver.sweep(|_, _| {}) {}
     solver.sweep(visit);
 }
@@ -37,13 +47,14 @@ pub(crate) fn join(known: &mut Option<SharedSet>, facts: &SharedSet) {
 struct Solver<'a> {
     frame: &'a Frame,
     variables: &'a Variables,
+    may_raise: bool,
     at_entry: SharedSet,
-    /// For the head of each loop, what the last sweep brought back to it.
-    round_loops: Vec<Option<SharedSet>>,
+    /// For each loop head, the facts that arrived over its back edges in the last sweep.
+    from_back_edges: Vec<Option<SharedSet>>,
 }
 
 impl Solver<'_> {
-    /// Goes through the blocks once, and returns whether a loop brought something new back to its head.
+    /// Visits every block once, and returns whether a back edge carried a new fact to a loop head.
     ///
     /// Each sweep starts afresh, so that the sets of neighbouring blocks share most of their structure.
     fn sweep(&mut self, mut visit: impl FnMut(Effect, &SharedSet)) -> bool {
@@ -52,23 +63,23 @@ impl Solver<'_> {
         at_start[graph.entry().index()] = Some(self.at_entry.clone());
         for block in graph.blocks() {
             let Some(mut facts) = at_start[block.index()].take() else { continue };
-            self.round_loops[block.index()].take().inspect(|again| _ = facts.union_with(again));
+            self.from_back_edges[block.index()].take().inspect(|again| _ = facts.union_with(again));
             at_start[block.index()] = Some(facts.clone());
             // A handler sees all that is true at any point of the block.
-            let mut ever =
+            let mut at_any_point =
                 graph.outgoing(block).any(|edge| edge.kind == EdgeKind::Raise).then(|| facts.clone());
             for &effect in &self.frame.effects[self.frame.effects_of(block)] {
                 visit(effect, &facts);
                 if let Some(fact) = self.apply(effect, &mut facts) {
-                    ever.iter_mut().for_each(|ever| ever.insert(fact));
+                    at_any_point.iter_mut().for_each(|set| set.insert(fact));
                 }
             }
-            for edge in graph.outgoing(block) {
-                let taken = ever.as_ref().filter(|_| edge.kind == EdgeKind::Raise).unwrap_or(&facts);
+            for edge in graph.outgoing(block).filter(|edge| self.may_raise || edge.kind != EdgeKind::Raise) {
+                let taken = at_any_point.as_ref().filter(|_| edge.kind == EdgeKind::Raise).unwrap_or(&facts);
                 if edge.to <= block {
                     has_grown |=
                         at_start[edge.to.index()].clone().is_none_or(|mut head| head.union_with(taken));
-                    join(&mut self.round_loops[edge.to.index()], taken);
+                    join(&mut self.from_back_edges[edge.to.index()], taken);
                 } else {
                     join(&mut at_start[edge.to.index()], taken);
                 }
@@ -82,7 +93,7 @@ impl Solver<'_> {
     fn apply(&self, effect: Effect, facts: &mut SharedSet) -> Option<u32> {
         let of = |id| self.variables.variables[id].facts;
         if let Effect::Store(id, _) | Effect::Delete(id) = effect {
-            facts.remove_range(of(id).replaceable());
+            facts.remove_range(of(id).killed_by_write());
         }
         let fact = match effect {
             Effect::Store(_, definition) | Effect::NestedStore(_, definition) => {

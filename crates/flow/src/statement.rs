@@ -16,13 +16,13 @@ define_id! {
     pub(crate) struct StatementId;
 }
 
-/// One copy of a statement in its frame. Only those in a `finally` block have more than one.
+/// One occurrence of a statement in the graph. A `finally` block is copied for each way into it.
 pub(crate) struct Statement {
     pub node: NodeId,
     /// The function, class or top whose body it is in.
     pub scope: ScopeId,
     pub frame: FrameId,
-    /// The blocks between these two are all its own.
+    /// Every block between these two belongs to the statement.
     pub first_block: BlockId,
     pub last_block: BlockId,
     pub loop_head: Option<BlockId>,
@@ -40,7 +40,7 @@ pub(crate) struct Statement {
 type FactsAt = fn(&Statement) -> &Option<SharedSet>;
 
 impl Statement {
-    /// One that starts with the next effect of `frame`.
+    /// A statement that starts at the next effect added to `frame`.
     pub fn new(node: NodeId, scope: ScopeId, id: FrameId, block: BlockId, frame: &Frame) -> Self {
         Self {
             node,
@@ -59,7 +59,7 @@ impl Statement {
     }
 }
 
-/// Each of these gives variables in the order of their ids, and none for a node that is not a statement.
+/// These return variables sorted by id, and none for a node that is not a statement.
 impl Flow {
     /// The variables that may be read, from the start of a statement on, before they are stored again.
     ///
@@ -70,10 +70,19 @@ impl Flow {
 
     /// The same, after the statement: at its end, and wherever a jump or an exception inside it leads.
     pub fn live_out(&self, statement: NodeId) -> Vec<VariableId> {
+        self.live_after(statement, true)
+    }
+
+    /// The same, but only at the statement's end. For a jump, that is at its target.
+    pub fn live_at_end(&self, statement: NodeId) -> Vec<VariableId> {
+        self.live_after(statement, false)
+    }
+
+    fn live_after(&self, statement: NodeId, follows_jumps: bool) -> Vec<VariableId> {
         self.collect(statement, |copy, found| {
             let (frame, mut live) = (&self.frames[copy.frame], copy.live_after.clone());
             let blocks = (copy.first_block.index()..copy.last_block.index()).map(BlockId::from_index);
-            for edge in blocks.flat_map(|block| frame.graph.outgoing(block)) {
+            for edge in blocks.take_while(|_| follows_jumps).flat_map(|block| frame.graph.outgoing(block)) {
                 if edge.to <= copy.first_block || edge.to > copy.last_block {
                     live.union_with(&frame.live_in[edge.to.index()]);
                 }
@@ -136,13 +145,13 @@ impl Flow {
         found
     }
 
-    /// The variables of the statement's own scope, with the numbers of their facts.
+    /// The variables of the statement's own scope, with the indexes of their facts.
     fn own(&self, copy: &Statement) -> impl Iterator<Item = (VariableId, Facts)> {
         let in_scope = self.variables.in_scope[copy.scope].iter();
         in_scope.filter(|&&id| self[id].owner.is_some()).map(|&id| (id, self[id].facts))
     }
 
-    /// The frame's variables of which a fact in `nested` is true when the statement starts.
+    /// The frame's variables for which any fact that `nested` selects holds when the statement starts.
     pub(crate) fn shared_on_entry(
         &self,
         copy: &Statement,
@@ -155,12 +164,12 @@ impl Flow {
             .filter(move |&id| copy.facts.as_ref().is_some_and(|facts| facts.has_any(nested(self[id].facts))))
     }
 
-    /// The variables of comprehensions and of other class bodies are in the same frame, but out of sight.
+    /// The variables of comprehensions and of other class bodies are in the same frame, but in another scope.
     pub(crate) fn is_visible(&self, copy: &Statement, variable: VariableId) -> bool {
         successors(Some(copy.scope), |&scope| self.parents[scope]).any(|scope| scope == self[variable].scope)
     }
 
-    /// Adds `live`, and what other frames may read at any time, less what the statement cannot see.
+    /// Adds `live`, plus what other frames may read at any time. Variables that are not in scope are left out.
     fn add_live(&self, copy: &Statement, live: &SharedSet, found: &mut Vec<VariableId>) {
         let mut add = |id: VariableId| found.extend(self.is_visible(copy, id).then_some(id));
         live.for_each_in(0..u32::MAX, |index| add(VariableId::from_index(index as usize)));

@@ -1,7 +1,7 @@
 //! The variables of a tree, and the places that bind them.
 //!
-//! A variable's *owner* is the frame that holds it. Only there is it followed from store to read. To any other
-//! frame it is *shared*: it may have any of its values at any time.
+//! A variable's *owner* is the frame that holds it. Stores are matched with reads only in that frame. A read in
+//! any other frame may see any of the variable's definitions.
 //!
 //! ```python
 //! def f():            # f owns x
@@ -36,11 +36,11 @@ pub struct Variable {
     pub name: Symbol,
     /// The scope that holds it. For a name from outside, that is the top.
     pub scope: ScopeId,
-    /// `None` for a name from outside that nothing in the tree binds.
+    /// The frame that owns it; `None` for a name from outside that nothing in the tree binds.
     pub(crate) owner: Option<ScopeId>,
     /// For a member of a class, the global that is read while the member is unbound.
     pub(crate) fallback: Option<VariableId>,
-    /// The owner's definitions come first.
+    /// Those in the owning function come first, then those in closures.
     pub(crate) definitions: Range<usize>,
     pub(crate) facts: Facts,
 }
@@ -56,8 +56,8 @@ pub struct Definition {
     pub variable: VariableId,
 }
 
-/// The numbers of what may be true of one variable at some point of its owner. In order: it is unbound; it has
-/// the value of each definition; a nested frame can delete it; a nested frame can read it.
+/// The bits that describe one variable in a set of facts. In order: it is unbound; one bit for each definition
+/// that may reach; a closure may delete it; a closure may read it.
 #[derive(Clone, Copy, Debug, Default)]
 pub(crate) struct Facts {
     first: u32,
@@ -72,8 +72,8 @@ impl Facts {
         self.first
     }
 
-    /// What the owner's next store or deletion makes untrue.
-    pub fn replaceable(self) -> Range<u32> {
+    /// The facts that a store or deletion in the owning function removes.
+    pub fn killed_by_write(self) -> Range<u32> {
         self.first..self.first + 1 + self.own_definitions
     }
 
@@ -87,7 +87,7 @@ impl Facts {
 
     /// A nested frame can store to it or delete it.
     pub fn nested_writes(self) -> Range<u32> {
-        self.replaceable().end..self.nested_read()
+        self.killed_by_write().end..self.nested_read()
     }
 
     pub fn nested_read(self) -> u32 {
@@ -102,7 +102,7 @@ impl Facts {
 pub(crate) struct Variables {
     pub variables: Table<VariableId, Variable>,
     pub definitions: Table<DefinitionId, Definition>,
-    /// By access: its variable if it is a plain one, and the definition that it is.
+    /// For each access: its variable, unless it is of an attribute or item, and the definition that it makes.
     pub accesses: Vec<(Option<VariableId>, Option<DefinitionId>)>,
     /// The variables of each scope.
     pub in_scope: Table<ScopeId, Vec<VariableId>>,
@@ -133,7 +133,7 @@ impl Variables {
         let mut by_slot = Vec::new();
         let mut outer_by_name = Table::filled(None, activity.symbols().iter().len());
         let mut members = Vec::new();
-        // The name of a lone method means nothing inside it.
+        // If the root is a definition, it may be a method, whose name is not a variable in its body.
         let is_definition =
             matches!(tree.kind(tree.root()), Kind::FunctionDef | Kind::AsyncFunctionDef | Kind::ClassDef);
         for (index, access) in activity.accesses().iter().enumerate() {

@@ -1,4 +1,4 @@
-//! The four-field description of a callable, and what a partial leaves of it.
+//! The four fields of `getargspec`, and how a partial changes them.
 
 use crate::Partial;
 
@@ -67,8 +67,8 @@ impl<N: PartialEq, V> ArgSpec<N, V> {
         Ok(spec)
     }
 
-    /// Binds without ever refusing: the keywords, then `args` on the parameters that those left, then the
-    /// defaults. Surplus arguments are dropped and missing ones left out.
+    /// Binds a call without checking it: first the keywords, then `args` to the remaining parameters, then the
+    /// defaults. Extra arguments are dropped, and missing ones are left out.
     pub fn bind_leniently(self, args: impl IntoIterator<Item = V>, keywords: Vec<(N, V)>) -> Vec<(N, V)> {
         let mut args = args.into_iter().fuse();
         let rest: Vec<_> = with_defaults(self.args, self.defaults)

@@ -1,4 +1,4 @@
-//! CPython's words for a call that does not fit.
+//! CPython's error messages for a call with the wrong arguments.
 
 use std::fmt::{self, Display, Formatter};
 

@@ -1,4 +1,4 @@
-//! Decorator-aware inspection of Python callables: argument specs, binding, source and bytecode.
+//! Decorator-aware inspection of Python callables: argument specs, binding and source.
 
 mod argspec;
 mod bind_message;

@@ -25,8 +25,8 @@ impl<N, V> Default for Partial<N, V> {
 }
 
 impl<N: PartialEq, V> Partial<N, V> {
-    /// What the function receives when this partial is given `later`, whose positional arguments fill the
-    /// placeholders and then follow, and whose keywords win.
+    /// The arguments that result from calling this partial with `later`. Its positional arguments fill the
+    /// placeholders and then follow, and its keywords override.
     pub fn apply(mut self, later: Self) -> Self {
         let mut args = later.args.into_iter();
         for placeholder in self.args.iter_mut().filter(|arg| arg.is_none()) {

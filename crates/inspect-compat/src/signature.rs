@@ -51,7 +51,7 @@ impl<N, V> Binding<'_, N, V> {
     }
 }
 
-/// Why a call does not fit. It prints as CPython words it after the function's name.
+/// Why the arguments do not match the parameters. It displays as CPython's message, without the function's name.
 #[derive(Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum BindError<'a, N> {
@@ -97,7 +97,7 @@ impl<'a, N: PartialEq> Signature<'a, N> {
             .or_else(|| among(&self.positional[by_position..], by_position))
     }
 
-    /// Fills the parameters as CPython does, and finds the same fault first.
+    /// Fills the parameters as CPython does. If the call has several errors, it reports the same one.
     ///
     /// The keywords must be distinct. `default` gives the default of the parameter at an index.
     #[inline]

@@ -7,11 +7,11 @@ use crate::{Found, Outcome, Reason};
 
 /// The live side of resolving: it finds things, and knows nothing of scopes or control flow.
 ///
-/// An `Error` stops the whole run; what concerns only one read is a [`Reason`].
+/// An `Error` aborts resolving. A failure of a single read is a [`Reason`] instead.
 pub trait Environment {
     /// A live object.
     type Value: Clone;
-    /// What stops the run.
+    /// An error that aborts resolving.
     type Error;
 
     /// A variable that the code does not bind.
@@ -44,7 +44,7 @@ pub trait Environment {
         Ok(Err(Reason::RunsCode))
     }
 
-    /// A value to take for the variable, whatever binds it.
+    /// A value that overrides the variable, however it is bound.
     fn assumed(&mut self, _read: &Read, _variable: &Variable) -> Option<Self::Value> {
         None
     }

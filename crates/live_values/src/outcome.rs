@@ -1,10 +1,10 @@
-//! What became of one read.
+//! The outcome of one read.
 
 use std::fmt;
 
 use livescope_namespace::Lookup;
 
-/// What the root of a name is.
+/// The kind of variable at the root of a name.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 pub enum Kind {
@@ -49,10 +49,10 @@ pub enum Reason {
 /// A value, or why there is none.
 pub type Found<V> = Result<V, Reason>;
 
-/// What became of one read.
+/// The outcome of one read.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Outcome<V> {
-    /// What its root is.
+    /// The kind of variable at its root.
     pub kind: Kind,
     /// The value, or why there is none.
     pub value: Found<V>,
@@ -110,7 +110,7 @@ impl Reason {
         }
     }
 
-    /// The value that a look-up found, or why it found none. `self` is the reason if nothing was there.
+    /// Converts a look-up's result. `self` is the reason to give if the attribute or item is missing.
     #[inline]
     pub fn if_missing<V, E>(self, lookup: Lookup<V, E>) -> Found<V> {
         match lookup {

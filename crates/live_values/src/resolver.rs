@@ -1,4 +1,4 @@
-//! The one resolver: reads and an environment in, outcomes out.
+//! The resolver: it takes reads and an environment, and gives each read's outcome.
 //!
 //! - A *read* is one step of a name: `a.b.c` is the reads `a`, `a.b` and `a.b.c`. The *base* of `a.b` is `a`.
 //! - An *outcome* is a read's value, or the reason why it has none.
@@ -152,8 +152,8 @@ impl<E: Environment> Resolver<'_, E> {
     }
 }
 
-/// The outcome of a look-up on a class. `reason` says why the instance is not known. It is also the reason
-/// for a failure, since the instance may well have what its class lacks.
+/// The outcome of a look-up on a class. `reason` says why the instance is unknown. A failure gets the same reason,
+/// since the instance may have an attribute that its class lacks.
 fn found_on_class<V>(kind: Kind, value: Found<V>, reason: Reason) -> Outcome<V> {
     Outcome {
         kind,

@@ -20,7 +20,7 @@ pub enum NameError<E> {
     Failed(#[from] E),
 }
 
-/// A source of values for names of type `K`. A slice of layers is one too, in which the first wins.
+/// A source of values for names of type `K`. A slice of layers is also a layer, in which the first match wins.
 pub trait Layer<K: ?Sized> {
     /// What a name stands for.
     type Value;
@@ -82,7 +82,7 @@ impl<K: ?Sized, V, L: Layer<K, Value = Option<V>>> Layer<K> for Cells<L> {
     }
 }
 
-/// The members of an object, under the two names that stand for the object and for its namespace.
+/// An object's attributes, and two special names: `self` and `namespace`.
 #[derive(Clone, Debug)]
 pub struct Members<L, V> {
     /// The value of `self`.

@@ -1,4 +1,4 @@
-//! How much code a look-up may run, and how it ends.
+//! How much code a look-up may run, and its result.
 
 use std::fmt;
 use std::str::FromStr;
@@ -50,12 +50,12 @@ impl FromStr for Evaluate {
     }
 }
 
-/// Text that names no [`Evaluate`] mode.
+/// The error for a string that is not an [`Evaluate`] mode.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 #[error(r#"evaluate must be "none", "getattr" or "all", not {0:?}"#)]
 pub struct UnknownEvaluate(String);
 
-/// How a look-up ended.
+/// The result of a look-up.
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum Lookup<V, E> {
@@ -63,7 +63,7 @@ pub enum Lookup<V, E> {
     Found(V),
     /// There is no such attribute or item.
     Missing,
-    /// Only code that may not run could tell.
+    /// Finding the value would run code that is not allowed to run.
     RunsCode,
     /// The code that was allowed to run failed.
     Raised(E),
@@ -78,7 +78,7 @@ impl<V, E> Lookup<V, E> {
         }
     }
 
-    /// The same ending, with the value converted.
+    /// Converts the value, if there is one.
     pub fn map<W>(self, convert: impl FnOnce(V) -> W) -> Lookup<W, E> {
         match self {
             Self::Found(value) => Lookup::Found(convert(value)),

@@ -4,7 +4,7 @@ use std::fmt;
 
 use crate::{Cells, Layer, Members, NameError};
 
-/// Layers under a label. The first layer that has a name gives its value.
+/// A named stack of layers. The first layer that has a name gives its value.
 ///
 /// ```
 /// use std::collections::HashMap;
@@ -31,7 +31,7 @@ impl<L> Namespace<L> {
         Self { name: name.into(), layers: layers.into_iter().collect() }
     }
 
-    /// A module's globals over the builtins.
+    /// A module's globals, then the builtins.
     pub fn module(name: impl Into<String>, globals: L, builtins: L) -> Self {
         Self::new(name, [globals, builtins])
     }

@@ -1,14 +1,17 @@
 """What every name in a live function refers to, and whether a cached result still holds."""
 
+from livescope._native.convert import UNSET, Backend, Site, convert
 from livescope._native.decorator import register
 from livescope._native.errors import (
     CompileError,
+    ConversionError,
     Error,
     LimitExceeded,
     OpaqueDependency,
     SourceChanged,
     SourceUnavailable,
 )
+from livescope._native.observe import Trace, Untracked, observe
 from livescope._native.resolution import Reference, Resolution, rebuild, resolve
 from livescope._native.snapshot import (
     Cached,
@@ -24,9 +27,12 @@ from livescope._native.snapshot import (
 )
 
 __all__ = [
+    "UNSET",
+    "Backend",
     "Cached",
     "Change",
     "CompileError",
+    "ConversionError",
     "Dependency",
     "Dispatcher",
     "Error",
@@ -34,12 +40,17 @@ __all__ = [
     "OpaqueDependency",
     "Reference",
     "Resolution",
+    "Site",
     "Snapshot",
     "SourceChanged",
     "SourceUnavailable",
+    "Trace",
+    "Untracked",
     "cached",
+    "convert",
     "diff",
     "fingerprint",
+    "observe",
     "rebuild",
     "register",
     "register_hasher",

@@ -154,9 +154,5 @@ fn rewrap<'py>(
 #[pyfunction]
 #[pyo3(name = "register", signature = (cls, describe, *, follow=false))]
 fn register_wrapper(cls: &Bound<'_, PyType>, describe: &Bound<'_, PyAny>, follow: bool) -> PyResult<()> {
-    if follow {
-        cpython::register_followed_wrapper(cls, describe)
-    } else {
-        cpython::register_wrapper(cls, describe)
-    }
+    cpython::register_wrapper(cls, describe, follow)
 }

@@ -1,6 +1,7 @@
 //! `Dependency` and `Change`: what a snapshot lists.
 
-use livescope::snapshot::{self as core, cpython};
+use livescope::manifest as core;
+use livescope::snapshot::cpython;
 use pyo3::exceptions::PyLookupError;
 use pyo3::prelude::*;
 use pyo3::{PyTraverseError, PyVisit};

@@ -1,4 +1,4 @@
-//! `livescope.inspect`, but for the functions that read source.
+//! `livescope.inspect`, except the functions that read source.
 
 use livescope::inspect::cpython::{self, Unwrapped};
 use livescope_runtime::{Once, enter};
@@ -51,7 +51,7 @@ fn getargspec<'py>(obj: &Bound<'py, PyAny>) -> PyResult<Bound<'py, PyAny>> {
     CLASS.import(obj.py(), "livescope.inspect", "ArgSpec")?.call1(cpython::argspec(obj)?)
 }
 
-/// The named parameters that a call would fill. It refuses no call; `bind` is exact.
+/// The named parameters that a call would fill. It does not check the call; `bind` does.
 #[pyfunction]
 #[pyo3(signature = (func, /, *positional, **named))]
 fn getcallargs<'py>(

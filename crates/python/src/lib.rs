@@ -4,12 +4,15 @@ mod activity;
 mod anno;
 mod cache;
 mod command;
+mod convert;
 mod decorator;
 mod dependency;
 mod flow;
 mod inspect;
 mod live_values;
+mod memory;
 mod namespace;
+mod observe;
 mod parser;
 mod plain_object;
 mod qual_names;
@@ -47,12 +50,15 @@ const SUBMODULES: &[(&str, Register)] = &[
     ("anno", anno::register),
     ("cache", cache::register),
     ("command", command::register),
+    ("convert", convert::register),
     ("decorator", decorator::register),
     ("errors", errors::register),
     ("flow", flow::register),
     ("inspect", inspect::register),
     ("live_values", live_values::register),
+    ("memory", memory::register),
     ("namespace", namespace::register),
+    ("observe", observe::register),
     ("parser", parser::register),
     ("qual_names", qual_names::register),
     ("resolution", resolution::register),

@@ -1,6 +1,7 @@
 //! `livescope.parser`: text and live definitions as `ast` nodes.
 
-use livescope::inspect::cpython::{Callee, class_source, function_source};
+use livescope::inspect::cpython::{Callee, class_source};
+use livescope::source::cpython::function_source;
 use livescope::syntax::Kind;
 use livescope::syntax::cpython::{parse_definition, parse_module, to_ast, with_exact_positions};
 use livescope_runtime::enter;

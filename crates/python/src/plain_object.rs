@@ -1,4 +1,4 @@
-//! What a native class needs to copy and pickle as one written in Python does.
+//! Copying and pickling a native class's instances like those of a Python class.
 
 use pyo3::prelude::*;
 use pyo3::types::PyTuple;

@@ -26,7 +26,8 @@ impl Shared {
 impl Drop for Shared {
     fn drop(&mut self) {
         let mut free = || self.0 = None;
-        // A value may be another resolution, and so on. From 3.14 on, CPython bounds that recursion itself.
+        // A value may be another resolution, and so on, so freeing can recurse deeply. From 3.14 on, CPython limits
+        // that itself.
         if cfg!(Py_3_14) { free() } else { livescope::syntax::limits::deeper(free) }
     }
 }
@@ -38,7 +39,7 @@ impl Shared {
     }
 }
 
-/// One read of a qualified name, and what became of it.
+/// One read of a qualified name, with its value or the reason for having none.
 #[pyclass(name = "Reference", module = "livescope", frozen)]
 pub struct PyReference {
     shared: Py<Shared>,
@@ -105,7 +106,7 @@ impl PyReference {
         self.inner().value().is_some()
     }
 
-    /// The very object. Raises `LookupError` if it is not known.
+    /// The live object. Raises `LookupError` if it is not known.
     #[getter]
     fn value(&self) -> PyResult<&Py<PyAny>> {
         let inner = self.inner();
@@ -119,7 +120,7 @@ impl PyReference {
         self.inner().via_type()
     }
 
-    /// The name from the root's own name on, such as `("numpy", "linalg")`; None if unresolved.
+    /// The fully qualified name, such as `("numpy", "linalg")`; None if unresolved.
     #[getter]
     fn fqn<'py>(&self, py: Python<'py>) -> PyResult<Option<Bound<'py, PyTuple>>> {
         self.inner().fqn(py)?.map(|parts| PyTuple::new(py, parts)).transpose()

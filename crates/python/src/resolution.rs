@@ -77,7 +77,7 @@ impl PyResolution {
         let py = name.py();
         match name_or_text(name) {
             Ok(name) => Ok(self.inner().get(&name)),
-            // What is not a name is the name of no read.
+            // A string that is not a valid name matches no read.
             Err(error) if name.is_instance_of::<PyString>() || error.is_instance_of::<PyTypeError>(py) => {
                 Ok(None)
             }

@@ -2,9 +2,9 @@
 
 use std::borrow::Cow;
 
-use livescope::dispatch::cpython::{Dispatcher, GuardMaker};
-use livescope::snapshot::cpython::{self, Cached, Options};
-use livescope::snapshot::{self as core, Manifest};
+use livescope::dispatch::cpython::{Cached, Dispatcher};
+use livescope::manifest::{self as core, Manifest};
+use livescope::snapshot::cpython::{self, Options};
 use livescope_runtime::enter;
 use pyo3::exceptions::{PyTypeError, PyValueError};
 use pyo3::prelude::*;
@@ -22,7 +22,7 @@ struct Snapshot(cpython::Snapshot);
 
 #[pymethods]
 impl Snapshot {
-    /// The cache key: "ls2-" and 64 hex digits.
+    /// The cache key: "ls3-" and 64 hex digits. That of a blind snapshot equals no other.
     #[getter]
     fn fingerprint(&self) -> String {
         self.0.fingerprint().to_string()
@@ -34,7 +34,13 @@ impl Snapshot {
         listed(py, &self.0, |entry| entry.kind != core::DependencyKind::Target)
     }
 
-    /// The dependencies that the fingerprint cannot fully see.
+    /// The qualified names of the functions, classes and modules that were entered.
+    #[getter]
+    fn owners(&self) -> Vec<&str> {
+        self.0.manifest().owners.iter().map(|owner| &*owner.name).collect()
+    }
+
+    /// The dependencies that the fingerprint cannot fully see. A snapshot that has any is blind.
     #[getter]
     fn opaque(&self, py: Python<'_>) -> Vec<Dependency> {
         listed(py, &self.0, |entry| entry.opaque.is_some())
@@ -46,8 +52,8 @@ impl Snapshot {
         listed(py, &self.0, |entry| entry.unwatched.is_some())
     }
 
-    /// False once anything watched has changed. It hashes nothing and runs no user code.
-    fn is_current(&self, py: Python<'_>) -> bool {
+    /// True only if a new snapshot would have the same fingerprint.
+    fn is_current(&self, py: Python<'_>) -> PyResult<bool> {
         self.0.is_current(py)
     }
 
@@ -79,7 +85,7 @@ impl Snapshot {
 }
 
 /// The items of an option that is a list of names. A lone string would be read letter by letter.
-fn names<'py>(option: &str, given: Given<'py>) -> PyResult<Vec<Bound<'py, PyAny>>> {
+pub(crate) fn names<'py>(option: &str, given: Given<'py>) -> PyResult<Vec<Bound<'py, PyAny>>> {
     match given {
         Some(text) if text.is_instance_of::<PyString>() => Err(PyTypeError::new_err(format!(
             "{option} takes a list of names, not one string: write {option}=[{text:?}]"
@@ -104,7 +110,7 @@ fn pairs<'py, Key: pyo3::PyTypeCheck>(
         .collect()
 }
 
-fn options<'py>(
+pub(crate) fn options<'py>(
     py: Python<'py>,
     [args, ignore, follow, hashers]: [Given<'py>; 4],
     strict: bool,
@@ -131,7 +137,7 @@ fn options<'py>(
 
 /// Records the code of a function or class, and the value of everything that it uses.
 ///
-/// Any other value counts as it would if a function read it whole.
+/// Any other value is keyed as it would be if a function read it whole.
 #[pyfunction]
 #[pyo3(
     signature = (r#fn, *, args=None, ignore=None, follow=None, hashers=None, strict=false),
@@ -167,22 +173,17 @@ fn fingerprint<'py>(
     Ok(cpython::fingerprint(r#fn, options(r#fn.py(), [args, ignore, follow, hashers], strict)?)?.to_string())
 }
 
-/// For `livescope.integrations`: the fingerprint, or `None` if something is opaque.
+/// For `livescope.integrations`: a snapshot that gives no warning if it is blind.
 #[pyfunction]
-#[pyo3(signature = (r#fn, *, args, ignore, follow, hashers))]
-fn fingerprint_unless_opaque<'py>(
-    r#fn: &Bound<'py, PyAny>,
-    args: Given<'py>,
-    ignore: Given<'py>,
-    follow: Given<'py>,
-    hashers: Given<'py>,
-) -> PyResult<Option<String>> {
+#[pyo3(signature = (r#fn, *, ignore=None), text_signature = "(fn, *, ignore=())")]
+fn snapshot_quietly<'py>(r#fn: &Bound<'py, PyAny>, ignore: Given<'py>) -> PyResult<Snapshot> {
     enter()?;
-    let options = options(r#fn.py(), [args, ignore, follow, hashers], false)?;
-    Ok(cpython::fingerprint_unless_opaque(r#fn, options)?.map(|key| key.to_string()))
+    let mut options = options(r#fn.py(), [None, ignore, None, None], false)?;
+    options.quiet = true;
+    cpython::Snapshot::take(r#fn, options).map(Snapshot)
 }
 
-/// In every later snapshot, an instance of `cls` counts as `fn(instance)`. The option `hashers` wins.
+/// In every later snapshot, an instance of `cls` is keyed as `fn(instance)`. The option `hashers` wins.
 #[pyfunction]
 fn register_hasher(cls: &Bound<'_, PyType>, r#fn: &Bound<'_, PyAny>) -> PyResult<()> {
     cpython::register_hasher(cls, r#fn)
@@ -210,7 +211,7 @@ fn diff(old: &Bound<'_, PyAny>, new: &Bound<'_, PyAny>) -> PyResult<Vec<Change>>
     Ok(core::diff(&*manifest(old)?, &*manifest(new)?).into_iter().map(Change).collect())
 }
 
-/// Keeps the results of `transform(fn, *options)` until anything that `fn`, or a function among them, uses changes.
+/// Keeps the results of `transform(fn, *options)` until anything that it, `fn` or an option uses changes.
 #[pyfunction]
 #[pyo3(
     pass_module,
@@ -245,7 +246,7 @@ fn cached<'py>(
 }
 
 /// The keywords of `Dispatcher` that are about its guards.
-fn dispatcher_options(keywords: &Bound<'_, PyDict>) -> PyResult<Box<dyn GuardMaker>> {
+fn dispatcher_options(keywords: &Bound<'_, PyDict>) -> PyResult<Options> {
     const NAMES: [&str; 4] = ["ignore", "follow", "hashers", "strict"];
     if let Some(unknown) =
         keywords.keys().iter().map(|name| name.to_string()).find(|name| !NAMES.contains(&&**name))
@@ -257,7 +258,7 @@ fn dispatcher_options(keywords: &Bound<'_, PyDict>) -> PyResult<Box<dyn GuardMak
     let [ignore, follow, hashers, strict] =
         NAMES.map(|name| keywords.get_item(name).map(|it| it.filter(|it| !it.is_none())));
     let strict = strict?.map_or(Ok(false), |strict| strict.extract())?;
-    Ok(Box::new(options(keywords.py(), [None, ignore?, follow?, hashers?], strict)?))
+    options(keywords.py(), [None, ignore?, follow?, hashers?], strict)
 }
 
 pub fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {
@@ -270,7 +271,7 @@ pub fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {
     module.add_function(wrap_pyfunction!(cached, module)?)?;
     module.add_function(wrap_pyfunction!(diff, module)?)?;
     module.add_function(wrap_pyfunction!(fingerprint, module)?)?;
-    module.add_function(wrap_pyfunction!(fingerprint_unless_opaque, module)?)?;
+    module.add_function(wrap_pyfunction!(snapshot_quietly, module)?)?;
     module.add_function(wrap_pyfunction!(register_hasher, module)?)?;
     module.add_function(wrap_pyfunction!(snapshot, module)?)
 }

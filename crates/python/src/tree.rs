@@ -1,4 +1,4 @@
-//! `Resolution.tree`: fresh `ast` nodes, each of whose annotations is worked out when it is asked for.
+//! `Resolution.tree`: fresh `ast` nodes whose annotations are computed on demand.
 
 use std::sync::Arc;
 
@@ -40,8 +40,8 @@ struct TreeAnalysis<R> {
 /// The `ast` objects that annotations refer to.
 struct Nodes {
     functions: Arc<Functions>,
-    /// Those that may bind a name, last first. They are held, since the caller may take them out of the tree
-    /// before asking for a definition.
+    /// The nodes that may bind a name, last first. They are held strongly, since the caller may remove them from
+    /// the tree before asking for a definition.
     binders: Vec<(NodeId, Py<PyAny>)>,
 }
 

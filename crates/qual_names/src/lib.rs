@@ -1,6 +1,6 @@
 //! Qualified names such as `a.b[0]` as values, and the pass that assigns them.
 //!
-//! [`QualName`] stands alone. [`Names`] holds the names of one tree, interned to ids.
+//! A [`QualName`] is self-contained. [`Names`] holds the names of one tree, interned to ids.
 //!
 //! ```
 //! use livescope_qual_names::{Names, QualName};

@@ -61,7 +61,8 @@ pub struct Names {
 }
 
 impl Names {
-    /// Names every `Name` node, and each attribute or item of a named node whose key is named or a literal.
+    /// Gives a name to every `Name` node, to attributes of named nodes, and to their items whose key is a name or a
+    /// literal.
     pub fn of(tree: &Tree) -> Self {
         let by_node = vec![None; tree.nodes().len()];
         let names = Interner::with_capacity(tree.symbols().iter().len() + 4);
@@ -137,7 +138,7 @@ impl Names {
         self.len() == 0
     }
 
-    /// The name as a value that stands alone.
+    /// The name as a self-contained value.
     pub fn qual_name(&self, name: NameId, symbols: &Symbols) -> QualName {
         // The parts are collected last first. In `base[key]`, `base` waits until all of `key` is done.
         let (mut parts, mut waiting, mut current) = (Vec::new(), SmallVec::<[NameId; 4]>::new(), name);

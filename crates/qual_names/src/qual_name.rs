@@ -5,7 +5,7 @@ use std::fmt;
 
 use livescope_syntax::Constant;
 
-/// One piece of a [`QualName`], in the order of writing.
+/// One piece of a [`QualName`], in source order.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 #[non_exhaustive]
 pub enum Part {
@@ -23,7 +23,8 @@ pub enum Part {
 
 /// A name such as `a`, `a.b` or `a.b[c[0]]`, or the literal that is a key in one.
 ///
-/// It is a flat list of parts, so nothing about it recurses. A name sorts just before those it owns.
+/// It is a flat list of parts, so no operation recurses. A name sorts just before the longer names that start with
+/// it.
 #[derive(Clone, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct QualName {
     pub(crate) parts: Vec<Part>,
@@ -109,12 +110,12 @@ impl QualName {
         Some(Self { parts: self.parts[..self.owner_lengths().last()?].into() })
     }
 
-    /// Whether `self` is `prefix`, or is reached through it.
+    /// Whether `self` is `prefix`, or an attribute or item below it.
     pub fn starts_with(&self, prefix: &Self) -> bool {
         self.parts.starts_with(&prefix.parts)
     }
 
-    /// The names that it is reached through: `a` and `a.b` for `a.b[c.d]`.
+    /// Its proper prefixes: `a` and `a.b` for `a.b[c.d]`.
     pub fn owner_set(&self) -> BTreeSet<Self> {
         self.owner_lengths().map(|length| Self { parts: self.parts[..length].into() }).collect()
     }

@@ -10,7 +10,7 @@ use pyo3::prelude::*;
 #[repr(transparent)]
 pub struct Address(*mut ffi::PyObject);
 
-// SAFETY: it is only a number until `bind`, whose caller vouches for it.
+// SAFETY: it is only a number until `bind`, whose caller guarantees that the object is alive.
 unsafe impl Send for Address {}
 // SAFETY: as above.
 unsafe impl Sync for Address {}

@@ -38,6 +38,10 @@ impl<'py> Buffer<'py> {
         self.view.buf.addr()
     }
 
+    pub(crate) fn start(&self) -> *const u8 {
+        self.view.buf.cast()
+    }
+
     /// The size of an item, in bytes.
     pub fn item_size(&self) -> usize {
         self.view.itemsize as usize
@@ -70,7 +74,7 @@ impl<'py> Buffer<'py> {
     /// between pieces, and their exception ends the reading.
     pub fn read(&self, py: Python<'py>, mut consume: impl FnMut(&[u8])) -> PyResult<()> {
         let (shape, strides) = (self.shape(), self.strides());
-        // The innermost axes that lie side by side are one run of bytes; the outer ones are counted through.
+        // The contiguous innermost axes form one run of bytes. The loop iterates over the outer axes.
         let (mut outer, mut run) = match self.is_contiguous() {
             true => (0, self.view.len),
             false => (shape.len(), self.view.itemsize),

@@ -10,10 +10,10 @@ use pyo3::types::{PyDict, PyString, PyTuple, PyType};
 
 use crate::{Once, descriptor, exports, intern};
 
-/// The class of `object`, made ready for use.
+/// The class of `object`, after `PyType_Ready`.
 ///
-/// An extension may leave `PyType_Ready` to the first attribute access. Until then the class has no
-/// dictionary, no `__mro__` and no inherited slots. Every function of this module allows for that.
+/// An extension may delay `PyType_Ready` until the first attribute access. Until then the class has no dictionary,
+/// no `__mro__` and no inherited slots. Every function of this module handles that.
 #[inline]
 pub fn of<'py>(object: &Bound<'py, PyAny>) -> Bound<'py, PyType> {
     let class = object.get_type();
@@ -95,12 +95,12 @@ pub fn member<'py>(class: &Bound<'py, PyType>, name: &Bound<'py, PyString>) -> O
     return unsafe { Bound::from_owned_ptr_or_opt(py, exports::_PyType_LookupRef(class, name.as_ptr())) };
 }
 
-/// What this very class holds under `name`.
+/// The entry `name` of the class's own `__dict__`. Bases are not searched.
 pub fn own_member<'py>(class: &Bound<'py, PyType>, name: &Bound<'py, PyString>) -> Option<Bound<'py, PyAny>> {
     own_members(class)?.get_item(name).ok()?
 }
 
-/// The dictionary behind `vars(class)`. It is for reading: CPython's caches would not notice a store.
+/// The dictionary behind `vars(class)`. Do not write to it: CPython's caches would not notice.
 #[inline]
 pub fn own_members<'py>(class: &Bound<'py, PyType>) -> Option<Bound<'py, PyDict>> {
     let (py, class) = (class.py(), ready(class));
@@ -130,7 +130,7 @@ pub fn mro<'py>(class: &Bound<'py, PyType>) -> Bound<'py, PyTuple> {
     order.unwrap_or_else(|| PyTuple::empty(class.py()))
 }
 
-/// Where `base` stands in the `__mro__` of `class`, if it is there.
+/// The index of `base` in the `__mro__` of `class`, if it is there.
 #[inline]
 pub fn subclass_depth(class: &Bound<'_, PyType>, base: &Bound<'_, PyType>) -> Option<usize> {
     // SAFETY: both are live, and the call cannot fail.
@@ -224,7 +224,7 @@ pub fn native_base<'py>(class: &Bound<'py, PyType>) -> Bound<'py, PyType> {
     class
 }
 
-/// The name and a descriptor of each of the `__slots__` that this very class declares.
+/// The name and a descriptor of each of the class's own `__slots__`.
 ///
 /// They come from the class's layout, so a slot is found even if its member has been replaced or deleted.
 pub fn declared_slots<'py>(
@@ -269,4 +269,17 @@ pub fn native_iterator<'py>(object: &Bound<'py, PyAny>) -> Option<Bound<'py, pyo
     let iterate = field!(&native_base(&object.get_type()), tp_iter)?;
     // SAFETY: the object is an instance of that base, whose slot gives a new reference or sets an error.
     unsafe { Bound::from_owned_ptr_or_err(object.py(), iterate(object.as_ptr())) }.ok()?.cast_into().ok()
+}
+
+/// What `copyreg.pickle` has registered for the class.
+pub fn reducer<'py>(class: &Bound<'py, PyType>) -> Option<Bound<'py, PyAny>> {
+    let py = class.py();
+    let copyreg = crate::object::instance_dict(&crate::module::loaded(py, crate::intern!(py, "copyreg"))?)?;
+    copyreg
+        .get_item(crate::intern!(py, "dispatch_table"))
+        .ok()??
+        .cast::<PyDict>()
+        .ok()?
+        .get_item(class)
+        .ok()?
 }

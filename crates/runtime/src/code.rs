@@ -42,7 +42,7 @@ pub const CELL: u8 = 0x40;
 /// A bit of [`Code::variable_kinds`]: a variable of enclosing code.
 pub const FREE: u8 = 0x80;
 
-/// A code object. All that it lends stays as it is for as long as the object lives.
+/// A code object. The fields that it returns by reference never change while the object lives.
 #[derive(Clone, Debug)]
 pub struct Code<'py>(Bound<'py, PyCode>);
 
@@ -159,7 +159,7 @@ impl<'py> Code<'py> {
         lend!(self.qualname as PyString)
     }
 
-    /// `co_filename`. The import system may replace it, so it is not lent.
+    /// `co_filename`. The import system may replace it, so it is returned as a new reference.
     pub fn file_name(&self) -> PyResult<Bound<'py, PyString>> {
         Ok(self.0.getattr(intern!(self.0.py(), "co_filename"))?.cast_into()?)
     }

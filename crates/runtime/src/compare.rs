@@ -1,4 +1,4 @@
-//! Whether a container holds the very objects that are expected, in order.
+//! Checks that a container holds exactly the expected objects, by identity and in order.
 //!
 //! Only the container's own memory is read. No item is touched, and no Python code runs.
 
@@ -10,7 +10,7 @@ use pyo3::prelude::*;
 use pyo3::sync::critical_section::with_critical_section;
 use pyo3::types::{PyDict, PyFrozenSet, PyFunction, PyList, PySet};
 
-use crate::{Address, dict, function};
+use crate::{Address, dict, field, function};
 
 /// The items of a list.
 #[inline]
@@ -38,7 +38,7 @@ pub fn set(set: &Bound<'_, PyAny>, expected: &[Address]) -> Option<bool> {
         let Some(last) = expected.len().checked_sub(1).filter(|_| size as usize == expected.len()) else {
             return size == 0 && expected.is_empty();
         };
-        // There is no branch on whether an entry is used, since that is as good as random.
+        // The loop does not branch on whether an entry is used, because that branch would be unpredictable.
         let (mut next, mut differs) = (0, false);
         for entry in table {
             // A deleted entry has the hash -1.
@@ -50,24 +50,12 @@ pub fn set(set: &Bound<'_, PyAny>, expected: &[Address]) -> Option<bool> {
     }))
 }
 
-/// Whether the dictionary behind `vars(object)` is this very one. `None` if that cannot be told so quickly.
+/// Whether the dictionary behind `vars(object)` is this object. `None` if there is no fast way to tell.
 #[inline]
 pub fn instance_dict(object: &Bound<'_, PyAny>, expected: Address) -> Option<bool> {
-    /// `Py_TPFLAGS_MANAGED_DICT`, and `MANAGED_DICT_OFFSET` in `internal/pycore_object.h`.
-    const MANAGED_DICT: std::ffi::c_ulong = 1 << 4;
-    const MANAGED_DICT_OFFSET: isize =
-        if cfg!(Py_GIL_DISABLED) { -1 } else { -3 } * size_of::<usize>() as isize;
-    let class = object.get_type_ptr();
-    // SAFETY: the object and its class are live, and the class says where the pointer is. That is read atomically.
-    let found = unsafe {
-        let offset = match (*class).tp_dictoffset {
-            _ if ffi::PyType_HasFeature(class, MANAGED_DICT) != 0 => MANAGED_DICT_OFFSET,
-            offset @ 1.. => offset,
-            _ => return None,
-        };
-        AtomicPtr::from_ptr(object.as_ptr().byte_offset(offset).cast::<*mut ffi::PyObject>())
-            .load(Ordering::Relaxed)
-    };
+    let field = field::instance_dict(object)?;
+    // SAFETY: the object is live, and the pointer is read atomically.
+    let found = unsafe { AtomicPtr::from_ptr(field.as_ptr()) }.load(Ordering::Relaxed);
     (!found.is_null()).then_some(Address::from(found) == expected)
 }
 
@@ -78,7 +66,7 @@ pub fn function(function: &Bound<'_, PyFunction>, expected: &[Address; 5]) -> bo
     (0..5).fold(true, |is_same, index| is_same & (Address::from(found[index]) == expected[index]))
 }
 
-/// The keys and values of a dictionary, by turns.
+/// The keys and values of a dictionary, alternating.
 #[inline]
 pub fn dict(dict: &Bound<'_, PyDict>, expected: &[Address]) -> bool {
     with_critical_section(dict, || {
@@ -97,7 +85,7 @@ pub fn dict(dict: &Bound<'_, PyDict>, expected: &[Address]) -> bool {
     })
 }
 
-/// The same for the attributes of an instance, which have neither a version nor a watcher to spare this work.
+/// The same for an instance's attributes, which have no version or watcher and so must be compared each time.
 /// `None` unless the dictionary is [split](dict::reports_every_change).
 #[cfg(all(Py_3_13, not(Py_GIL_DISABLED)))]
 #[inline]

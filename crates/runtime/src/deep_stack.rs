@@ -1,4 +1,4 @@
-//! Room on the C stack for calls into CPython that recurse with their input.
+//! Extra C stack for calls into CPython that recurse as deeply as their input is nested.
 
 use std::{panic, thread};
 

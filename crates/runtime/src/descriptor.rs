@@ -1,6 +1,6 @@
 //! Members of a class that have a `__get__` or a `__set__`.
 
-use std::ffi::CStr;
+use std::ffi::{CStr, c_void};
 use std::ptr::null_mut;
 
 use pyo3::ffi;
@@ -28,7 +28,7 @@ pub fn has_setter(member: &Bound<'_, PyAny>) -> bool {
     unsafe { (*member.get_type_ptr()).tp_descr_set }.is_some()
 }
 
-/// Whether it wins over an instance's dictionary.
+/// Whether it takes priority over an instance's dictionary.
 #[inline]
 pub fn is_data_descriptor(member: &Bound<'_, PyAny>) -> bool {
     is_descriptor(member) && has_setter(member)
@@ -97,6 +97,47 @@ pub fn get<'py>(
 #[inline]
 pub fn read<'py>(member: &Bound<'py, PyAny>, instance: &Bound<'py, PyAny>) -> Option<Bound<'py, PyAny>> {
     is_descriptor(member).then(|| get(member, Some(instance), &class::of(instance)).ok())?
+}
+
+/// The C function behind a property of an immutable class, to be called with no look-up.
+pub struct NativeGetter {
+    class: Py<PyType>,
+    function: ffi::getter,
+    closure: *mut c_void,
+}
+
+// SAFETY: the pointer is only handed back to the function, by an attached thread.
+unsafe impl Send for NativeGetter {}
+// SAFETY: as above.
+unsafe impl Sync for NativeGetter {}
+
+impl NativeGetter {
+    /// `None` unless the class is immutable and has a [native getter](is_native_getter) of that name.
+    pub fn of(class: &Bound<'_, PyType>, name: &Bound<'_, PyString>) -> Option<Self> {
+        let member =
+            class::member(class, name).filter(|it| class::is_immutable(class) && is_native_getter(it))?;
+        class::subclass_depth(class, &Native::of(&member)?.class)?;
+        // SAFETY: it is a live `getset_descriptor`, whose definition lasts as long as its class.
+        let definition = unsafe { &*(*member.as_ptr().cast::<ffi::PyGetSetDescrObject>()).d_getset };
+        Some(Self { class: class.clone().unbind(), function: definition.get?, closure: definition.closure })
+    }
+
+    /// The class whose instances it reads.
+    pub fn class(&self) -> &Py<PyType> {
+        &self.class
+    }
+
+    /// `None` unless the object is of exactly that class.
+    #[inline(always)]
+    pub fn get<'py>(&self, object: &Bound<'py, PyAny>) -> Option<PyResult<Bound<'py, PyAny>>> {
+        if object.get_type_ptr().cast() != self.class.as_ptr() {
+            return None;
+        }
+        // SAFETY: the object is an instance of the getter's class. The call gives a new reference or sets an error.
+        Some(unsafe {
+            Bound::from_owned_ptr_or_err(object.py(), (self.function)(object.as_ptr(), self.closure))
+        })
+    }
 }
 
 /// Where a descriptor written in C comes from.

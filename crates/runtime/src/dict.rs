@@ -10,18 +10,18 @@ use pyo3::prelude::*;
 use pyo3::sync::critical_section::with_critical_section;
 use pyo3::types::PyDict;
 
-type Entry<'py> = (Bound<'py, PyAny>, Bound<'py, PyAny>);
+type KeyValue<'py> = (Bound<'py, PyAny>, Bound<'py, PyAny>);
 
 /// Each key with its value, in order.
 #[inline]
-pub fn entries<'py>(dict: &Bound<'py, PyDict>) -> impl Iterator<Item = Entry<'py>> {
+pub fn entries<'py>(dict: &Bound<'py, PyDict>) -> impl Iterator<Item = KeyValue<'py>> {
     let mut position = 0;
     std::iter::from_fn(move || next_entry(dict, &mut position))
 }
 
 /// The first entry at or after `position`, which is moved past it. The start is zero.
 #[inline]
-pub fn next_entry<'py>(dict: &Bound<'py, PyDict>, position: &mut isize) -> Option<Entry<'py>> {
+pub fn next_entry<'py>(dict: &Bound<'py, PyDict>, position: &mut isize) -> Option<KeyValue<'py>> {
     let py = dict.py();
     with_critical_section(dict, || {
         let (key, value) = next_pointers(dict, position)?;

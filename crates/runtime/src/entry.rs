@@ -1,4 +1,4 @@
-//! What a call from Python does before it runs any Python code itself.
+//! The checks that every function called from Python makes before it runs Python code.
 
 use std::cell::Cell;
 
@@ -7,15 +7,16 @@ use pyo3::prelude::*;
 
 use super::park_at_exit;
 
-/// Enough for one more round of our frames and CPython's, and then to raise.
-const LEAST_STACK_BYTES: usize = 64 << 10;
+/// Enough stack for one more nested call through our code and CPython's, and then to raise an error.
+const MIN_STACK_BYTES: usize = 64 << 10;
 
 /// The first measurement of the main thread's stack takes about a millisecond, so calls this shallow skip it.
 const UNCHECKED_DEPTH_BYTES: usize = 32 << 10;
 
-/// [Parks the thread at exit](park_at_exit), and refuses a nested call that the stack has no room for.
+/// [Parks the thread at exit](park_at_exit), and raises `RecursionError` if the stack is nearly used up.
 ///
-/// User code may call in again without end, and before 3.14 Python counts calls, not the stack that they use.
+/// User code may re-enter livescope without limit, and before 3.14 Python counts calls, not the stack that they
+/// use.
 #[inline]
 pub fn enter() -> PyResult<()> {
     park_at_exit();
@@ -23,8 +24,8 @@ pub fn enter() -> PyResult<()> {
         return Ok(());
     }
     match stacker::remaining_stack() {
-        // Zero means a stack that is not the thread's own, of which nothing is known.
-        Some(1..LEAST_STACK_BYTES) => Err(PyRecursionError::new_err("this thread's stack is nearly used up")),
+        // Zero means that the code runs on a stack other than the thread's own, whose size is unknown.
+        Some(1..MIN_STACK_BYTES) => Err(PyRecursionError::new_err("this thread's stack is nearly used up")),
         _ => Ok(()),
     }
 }

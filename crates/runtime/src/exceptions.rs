@@ -22,6 +22,8 @@ pub enum Exception {
     OpaqueDependency,
     /// A tree cannot be made into a function. Also a `SyntaxError`.
     CompileError,
+    /// Code under a traced condition cannot be given to the back end.
+    ConversionError,
 }
 
 impl Exception {
@@ -33,6 +35,7 @@ impl Exception {
         Self::LimitExceeded,
         Self::OpaqueDependency,
         Self::CompileError,
+        Self::ConversionError,
     ];
 
     /// The Python class.
@@ -70,6 +73,7 @@ impl Exception {
             Self::CompileError => {
                 ("A tree cannot be made into a function.", Some(py.get_type::<PySyntaxError>()))
             }
+            Self::ConversionError => ("Code under a traced condition cannot be given to the back end.", None),
             Self::OpaqueDependency => ("A strict snapshot met something that it cannot fully see.", None),
         };
         let mut bases = Vec::new();

@@ -3,6 +3,14 @@
 //! Before 3.14, CPython ends such a thread with `pthread_exit`. With glibc that unwinds the stack, which would
 //! drop Python references without the GIL and then abort the process. From 3.14 on, CPython parks the thread
 //! instead, and this module does the same for the older versions.
+//!
+//! C code would use the `pthread_cleanup_push` macro. Rust cannot, so this calls the functions that the macro
+//! expands to, in today's `pthread.h` and in older ones. Despite their underscores they are versioned symbols of
+//! glibc's ABI. PyO3's own guard is not enough: it covers only PyO3's calls that take the GIL, and the interpreter
+//! also takes the GIL inside any Python code that we call.
+//!
+//! With other C libraries this module is empty. musl's `pthread_exit` runs the clean-up handlers and ends the
+//! thread without unwinding, so no Rust destructor runs and there is nothing to prevent.
 
 /// Makes this thread stop where it is, if the interpreter exits under it. Call it before running Python code.
 #[inline]
@@ -11,12 +19,12 @@ pub fn park_at_exit() {
     glibc::HANDLERS.try_with(|_| ()).unwrap_or_default();
 }
 
-/// glibc has two lists of what to do when a thread ends, and turns to an entry of either before it unwinds
-/// any frame, if that entry lies outside the thread's stack. Each thread gets one entry in each:
+/// glibc keeps two lists of clean-up entries for a thread that ends. It runs an entry before unwinding any frame if
+/// the entry lies outside the thread's stack. Each thread gets one entry in each list:
 ///
-/// - A *routine*, which is called. Any `longjmp` drops it from its list, as one in SciPy's `quad` does.
-/// - A *landing place*, which is jumped to and has a small stack of its own. It survives a `longjmp`, but a
-///   thread that ends there for any other reason cannot unwind its frames, so the routine comes first.
+/// - A *routine*, which is called. Any `longjmp`, such as the one in SciPy's `quad`, removes it from its list.
+/// - A *jump buffer*, which is jumped to and has a small stack of its own. It survives a `longjmp`. But a thread
+///   that ends there for any other reason cannot unwind its frames, so the routine is tried first.
 #[cfg(all(target_os = "linux", target_env = "gnu", not(Py_3_14)))]
 mod glibc {
     use std::cell::Cell;
@@ -26,10 +34,10 @@ mod glibc {
     /// Room for a `struct _pthread_cleanup_buffer` of `pthread.h`.
     type Routine = [usize; 4];
     /// Room for a `__pthread_unwind_buf_t` of `pthread.h`, on any processor.
-    type LandingPlace = [u128; 64];
+    type JumpBuffer = [u128; 64];
 
     const STACK_BYTES: usize = 64 << 10;
-    /// More than the frames that lead to `mark_landing_place` take.
+    /// An upper bound on the stack that the frames leading to `set_jump_buffer` use.
     const FRAME_BYTES: usize = 4 << 10;
 
     // SAFETY: the C library and CPython export these, with these signatures.
@@ -40,21 +48,21 @@ mod glibc {
             argument: *mut c_void,
         );
         fn _pthread_cleanup_pop(entry: *mut Routine, execute: c_int);
-        fn __sigsetjmp(place: *mut LandingPlace, save_mask: c_int) -> c_int;
-        fn __pthread_register_cancel(place: *mut LandingPlace);
-        fn __pthread_unregister_cancel(place: *mut LandingPlace);
+        fn __sigsetjmp(jump_buffer: *mut JumpBuffer, save_mask: c_int) -> c_int;
+        fn __pthread_register_cancel(jump_buffer: *mut JumpBuffer);
+        fn __pthread_unregister_cancel(jump_buffer: *mut JumpBuffer);
         #[cfg_attr(not(Py_3_13), link_name = "_Py_IsFinalizing")]
         fn Py_IsFinalizing() -> c_int;
     }
     // SAFETY: as above.
     unsafe extern "C-unwind" {
-        fn __pthread_unwind_next(place: *mut LandingPlace) -> !;
+        fn __pthread_unwind_next(jump_buffer: *mut JumpBuffer) -> !;
     }
 
     #[repr(C)]
     struct Entries {
         stack: [u128; STACK_BYTES / size_of::<u128>()],
-        place: LandingPlace,
+        jump_buffer: JumpBuffer,
         routine: Routine,
     }
 
@@ -75,11 +83,13 @@ mod glibc {
             // SAFETY: the stack is aligned and unused, and nothing on it unwinds. Both entries are large enough,
             // and are unlinked before they are freed.
             unsafe {
-                let (stack, place) = ((&raw mut (*entries).stack).cast::<u8>(), &raw mut (*entries).place);
-                psm::on_stack(stack, STACK_BYTES, || mark_landing_place(place));
-                // Those frames have returned. An unwinder takes a return address of zero for the stack's end.
+                let (stack, jump_buffer) =
+                    ((&raw mut (*entries).stack).cast::<u8>(), &raw mut (*entries).jump_buffer);
+                psm::on_stack(stack, STACK_BYTES, || set_jump_buffer(jump_buffer));
+                // Those frames have returned, so clear them. An unwinder treats a return address of zero as the end
+                // of the stack.
                 stack.add(STACK_BYTES - FRAME_BYTES).write_bytes(0, FRAME_BYTES);
-                __pthread_register_cancel(place);
+                __pthread_register_cancel(jump_buffer);
                 _pthread_cleanup_push(&raw mut (*entries).routine, thread_is_ending, null_mut());
             }
             Self(entries)
@@ -97,10 +107,10 @@ mod glibc {
     /// # Safety
     /// `place` must be writable, and the stack that this runs on must be kept for as long as it is registered.
     #[inline(never)]
-    unsafe fn mark_landing_place(place: *mut LandingPlace) {
+    unsafe fn set_jump_buffer(jump_buffer: *mut JumpBuffer) {
         // SAFETY: the call may return a second time. What follows then uses no variable and never returns, so
         // it does not matter what has become of this frame.
-        if unsafe { __sigsetjmp(place, 0) } != 0 {
+        if unsafe { __sigsetjmp(jump_buffer, 0) } != 0 {
             thread_is_ending(null_mut());
         }
     }
@@ -111,7 +121,7 @@ mod glibc {
             // SAFETY: this thread linked both. Each call only puts back the head that its list had before.
             unsafe {
                 _pthread_cleanup_pop(&raw mut (*entries).routine, 0);
-                __pthread_unregister_cancel(&raw mut (*entries).place);
+                __pthread_unregister_cancel(&raw mut (*entries).jump_buffer);
             }
         }
         entries
@@ -126,6 +136,6 @@ mod glibc {
         }
         let entries = unlink();
         // SAFETY: glibc came here through one of the entries, so they were linked. Nothing here needs dropping.
-        unsafe { __pthread_unwind_next(&raw mut (*entries).place) }
+        unsafe { __pthread_unwind_next(&raw mut (*entries).jump_buffer) }
     }
 }

@@ -1,6 +1,6 @@
 //! What CPython exports and PyO3 does not declare.
 
-use std::ffi::c_int;
+use std::ffi::{c_char, c_int, c_void};
 
 use pyo3::ffi::{PyObject, PyTypeObject};
 
@@ -29,6 +29,11 @@ from_python_library!([
     pub static mut PyMethod_Type: PyTypeObject;
     #[cfg(Py_3_15)]
     pub static mut PyLazyImport_Type: PyTypeObject;
+
+    pub fn PySys_AddAuditHook(
+        hook: unsafe extern "C" fn(*const c_char, *mut PyObject, *mut c_void) -> c_int,
+        data: *mut c_void,
+    ) -> c_int;
 
     #[cfg(Py_3_12)]
     pub fn PyDict_AddWatcher(

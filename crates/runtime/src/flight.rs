@@ -32,14 +32,14 @@ struct Flight {
     is_done: AtomicBool,
 }
 
-/// What a thread is to do about a missing value.
+/// What a thread must do about a missing value.
 #[non_exhaustive]
 pub enum Turn<'py> {
     /// Compute it. Others wait until this is dropped.
     Lead(Lead<'py>),
     /// Another thread has finished or failed: look again.
     Waited,
-    /// Compute it as well, because the thread that is computing it is this one, or waits for this one.
+    /// Compute it without waiting, since waiting would deadlock: the leader is this thread, or is waiting for it.
     Alongside,
 }
 
@@ -50,7 +50,8 @@ pub struct Lead<'py> {
     flight: Arc<Flight>,
 }
 
-/// Takes the lead for `key`, or waits, detached, for the thread that has it. A signal's exception ends the wait.
+/// Becomes the leader for `key`, or waits for the leader with the GIL released. An exception from a signal handler
+/// ends the wait.
 pub fn take_turn(py: Python<'_>, key: [u64; 4]) -> PyResult<Turn<'_>> {
     park_at_exit();
     let (this, process) = (thread::current(), std::process::id());
@@ -66,7 +67,7 @@ pub fn take_turn(py: Python<'_>, key: [u64; 4]) -> PyResult<Turn<'_>> {
         return Ok(Turn::Lead(Lead { py, key, flight }));
     }
     while !flight.is_done.load(Ordering::Acquire) && flight.process == std::process::id() {
-        // At exit, other threads stop where they are.
+        // At interpreter exit other threads are frozen, so waiting for one would hang.
         if py.import("sys").and_then(|sys| sys.call_method0("is_finalizing")?.is_truthy()).unwrap_or(true) {
             return Ok(Turn::Alongside);
         }

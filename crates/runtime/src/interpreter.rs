@@ -18,10 +18,10 @@ pub fn require_main_interpreter(_py: Python<'_>) -> PyResult<()> {
     ))
 }
 
-/// The same error, made safe to look at in a `__del__` that runs at exit.
+/// The same error, made safe to inspect in a `__del__` that runs at exit.
 ///
-/// PyO3 builds an exception when it is first looked at, and attaches anew to do so, which panics once the
-/// interpreter is shutting down. Raising it and catching it again builds it without that.
+/// PyO3 builds an exception object lazily, and attaches to the interpreter again to do so. That panics during
+/// shutdown. Raising and catching the error builds the object without attaching.
 pub fn inspectable(py: Python<'_>, error: PyErr) -> PyErr {
     // SAFETY: it only reads a flag.
     if unsafe { ffi::Py_IsInitialized() } != 0 {

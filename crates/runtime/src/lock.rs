@@ -1,4 +1,4 @@
-//! A lock that neither a fork nor the collector can find held.
+//! A lock that is never held during a fork or a garbage collection.
 
 #[cfg(not(Py_GIL_DISABLED))]
 use std::cell::RefCell as Inner;
@@ -21,10 +21,6 @@ pub struct Lock<T>(Inner<T>);
 // SAFETY: the value and the flag are only reached with a `Python` token or in a traversal, so with the GIL held.
 #[cfg(not(Py_GIL_DISABLED))]
 unsafe impl<T: Send> Sync for Lock<T> {}
-
-// As for a `Mutex`, so that the public types which hold a lock have these traits in every build.
-impl<T> std::panic::UnwindSafe for Lock<T> {}
-impl<T> std::panic::RefUnwindSafe for Lock<T> {}
 
 impl<T> Lock<T> {
     /// A lock around `value`.

@@ -1,8 +1,8 @@
 //! Running C code that must not reach any Python code.
 //!
-//! A getter written in C may ask another object, as `TextIOWrapper.name` asks its raw file, and so end in a
-//! user's property. Nothing tells in advance. So the thread's allowance of nested calls is set to zero for
-//! the while, and CPython refuses to start any Python function.
+//! A getter written in C may ask another object, as `TextIOWrapper.name` asks its raw file, and so reach a user's
+//! property. That cannot be known in advance. So the thread's remaining recursion depth is temporarily set to zero,
+//! and CPython refuses to start any Python function.
 
 use std::ffi::{c_int, c_void};
 
@@ -34,7 +34,7 @@ const STATE_FIELDS: usize = match (cfg!(Py_3_12), cfg!(Py_3_13), cfg!(Py_3_14), 
     _ => 2,
 };
 
-/// Holds the thread's allowance until it is dropped.
+/// Restores the thread's remaining recursion depth when it is dropped.
 struct Withheld {
     thread: *mut ThreadHead,
     allowance: c_int,
@@ -61,7 +61,7 @@ pub fn without_python_calls<T>(py: Python<'_>, run: impl FnOnce() -> PyResult<T>
     let withheld = unsafe {
         let thread = ffi::PyThreadState_Get().cast::<ThreadHead>();
         let limit = ffi::Py_GetRecursionLimit();
-        // In 3.11 a thread takes up a limit that another has set only when it runs out of calls.
+        // In 3.11 a thread adopts a limit that another thread has set only when it reaches its own limit.
         if cfg!(not(Py_3_12)) {
             (*thread).recursion_remaining += limit - std::mem::replace(&mut (*thread).recursion_limit, limit);
         }

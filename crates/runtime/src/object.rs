@@ -76,7 +76,7 @@ pub fn is_index(object: &Bound<'_, PyAny>) -> bool {
     unsafe { ffi::PyIndex_Check(object.as_ptr()) != 0 }
 }
 
-/// Whether it is of a kind that the collector looks into. Any other cannot be part of a cycle that it frees.
+/// Whether the garbage collector tracks objects of its class. Other objects cannot be part of a collectable cycle.
 #[inline]
 pub fn is_collectable(object: &Bound<'_, PyAny>) -> bool {
     // SAFETY: the object is live, and the call cannot fail.

@@ -1,11 +1,11 @@
-//! Values that are made on first use, in a way that neither a fork nor re-entry can hang.
+//! Lazily initialised values that cannot deadlock after a fork or on re-entry.
 
 use std::sync::OnceLock;
 
 use pyo3::PyTypeCheck;
 use pyo3::prelude::*;
 
-/// A value that is made with no lock held. Threads that come together may each make one; the first is kept.
+/// A value that is computed with no lock held. Concurrent threads may each compute one, and the first is kept.
 ///
 /// PyO3's `PyOnceLock` stays locked while its thread waits for the interpreter or runs Python code. A child
 /// forked then, or a callback that comes back to the same cell, would wait for ever. This one is locked only
@@ -44,7 +44,7 @@ impl<T> Once<T> {
 
     #[cold]
     fn fill(&self, make: impl FnOnce() -> T) -> &T {
-        // A value that comes second is dropped outside the lock.
+        // If another thread won the race, this value is dropped outside the lock.
         let mut made = Some(make());
         self.0.get_or_init(|| made.take().expect("this runs at most once"))
     }

@@ -1,18 +1,18 @@
 //! Which exceptions of a user's code may be turned into an answer, such as "unresolved" or "opaque".
 
-use pyo3::exceptions::{PyException, PyMemoryError, PyRecursionError, PyValueError};
+use pyo3::exceptions::{PyException, PyKeyboardInterrupt, PyMemoryError, PyRecursionError, PyValueError};
 use pyo3::prelude::*;
 
 use crate::inspectable;
 
-/// Code that fails with this much room to recurse in, or half of a low limit, would fail for any caller.
+/// A `RecursionError` is the user's if their code had this many calls to spare, or half of a low limit.
 const AMPLE_CALLS: usize = 500;
 const AMPLE_STACK_BYTES: usize = 128 << 10;
 
-/// Whether `error` says something about the code that raised it, and so may be swallowed.
+/// Whether `error` was caused by the code that raised it, and so may be swallowed.
 ///
-/// An interrupt, an exit, a lack of memory and a stack that the caller had nearly used up do not. Swallowing
-/// them would make an answer depend on the moment at which it was asked for.
+/// An interrupt, an exit, a lack of memory and a stack that the caller had nearly used up are not. Swallowing them
+/// would make an answer depend on when it was asked for.
 pub fn is_user_error(py: Python<'_>, error: &PyErr) -> bool {
     error.is_instance_of::<PyException>(py)
         && !error.is_instance_of::<PyMemoryError>(py)
@@ -32,6 +32,16 @@ pub fn catch_user_error<T>(py: Python<'_>, result: PyResult<T>) -> PyResult<PyRe
 #[inline]
 pub fn unless_raised<T>(py: Python<'_>, result: PyResult<T>) -> PyResult<Option<T>> {
     catch_user_error(py, result).map(Result::ok)
+}
+
+/// As `result.ok()`, for code that cannot return an error. A Ctrl-C is signalled again, so it is raised soon after.
+#[inline]
+pub fn without_losing_interrupt<T>(py: Python<'_>, result: PyResult<T>) -> Option<T> {
+    if result.as_ref().is_err_and(|error| error.is_instance_of::<PyKeyboardInterrupt>(py)) {
+        // SAFETY: it only sets a flag, and may be called from anywhere.
+        unsafe { pyo3::ffi::PyErr_SetInterrupt() };
+    }
+    result.ok()
 }
 
 #[cold]

@@ -1,4 +1,4 @@
-//! Numbers that CPython changes with an object, and never gives out twice. An equal number means no change.
+//! CPython's version tags. A tag changes with its object and is never reused, so an equal tag means no change.
 
 use std::num::NonZeroU64;
 
@@ -19,8 +19,9 @@ pub fn of_dict(_dict: &Bound<'_, PyDict>) -> Option<NonZeroU64> {
     None
 }
 
-/// The version of all that a class and its bases hold. A class has none from a change until the next look-up in it,
-/// nor after very many changes. Without the GIL none is given, since it is not changed in one step with the class.
+/// The version of the members of a class and its bases. A class has none between a change and the next look-up, nor
+/// after very many changes. Without the GIL it is always `None`, because the tag is not updated atomically with the
+/// class.
 #[inline]
 pub fn of_class(class: &Bound<'_, PyType>) -> Option<NonZeroU64> {
     let class = class.as_type_ptr();

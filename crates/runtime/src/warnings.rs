@@ -1,4 +1,4 @@
-//! Compiling text again without warning about it again.
+//! Compiling text again without repeating its warnings.
 
 use crate::intern;
 use pyo3::exceptions::PyWarning;

@@ -1,5 +1,9 @@
 //! A definition's text, with labels under its spans.
 //!
+//! `livescope resolve --annotate` labels every name, so a line often has labels from end to end. This renderer
+//! wraps such a line. `annotate-snippets` 0.12 only trims the unlabelled ends: for a line of 105 columns with six
+//! labels and a terminal of 80, it cut off the start of the code and still wrote 120 columns.
+//!
 //! ```
 //! use livescope_source::annotate::{Label, Listing};
 //! use livescope_syntax::{Position, text::SourceText};
@@ -29,7 +33,7 @@ use crate::terminal::{cut, escape, pad};
 /// The lines that [`report`] shows above and below a label.
 const REPORT_CONTEXT: u32 = 3;
 
-/// A remark on a span of a file.
+/// A message attached to a span of a file.
 #[derive(Clone, Debug)]
 pub struct Label {
     span: Range<Position>,
@@ -64,7 +68,7 @@ impl<'a> Listing<'a> {
         Self { definition, columns: None, context: None, margin_style: Style::new() }
     }
 
-    /// Folds lines that are wider than this, labels and all.
+    /// Wraps lines, with their labels, that are wider than this.
     pub fn columns(self, columns: Option<usize>) -> Self {
         Self { columns, ..self }
     }
@@ -138,7 +142,7 @@ pub fn report(file: &str, definition: Option<&Definition>, labels: Vec<Label>) -
     parts.join("\n")
 }
 
-/// A label at its place in a [`Piece`].
+/// A label and its columns in a [`Piece`].
 struct Mark {
     columns: Range<usize>,
     label: Label,
@@ -157,7 +161,7 @@ struct Piece {
 fn fold(line: &str, start: usize, labels: impl Iterator<Item = Label>, room: usize) -> Vec<Piece> {
     let mut labels = labels.peekable();
     let (mut pieces, mut piece) = (Vec::new(), Piece::default());
-    // The empty character at the end takes the labels that start past the line.
+    // An empty character is added at the end, for labels that start past the end of the line.
     let characters = line.char_indices().map(|(at, character)| at..at + character.len_utf8());
     for bytes in characters.chain(std::iter::once(line.len()..line.len())) {
         let shown = show(&line[bytes.clone()]);
@@ -190,7 +194,7 @@ fn show(source: &str) -> String {
 }
 
 impl Piece {
-    /// The source, the underlines, then the labels in as few rows as keep them clear of each other.
+    /// The source, the underlines, then the labels in as few rows as possible without overlap.
     fn rows(self, room: usize) -> Vec<String> {
         let mut rows = vec![self.text.trim_end().to_owned()];
         for mut pending in self.layers {
@@ -212,7 +216,7 @@ impl Piece {
     }
 }
 
-/// At each mark's column, what `draw` makes of the mark and the columns up to the next one.
+/// Builds one row. `draw` gets each mark and the width up to the next mark, and returns the text for that column.
 fn row(marks: &[Mark], mut draw: impl FnMut(&Mark, usize) -> String) -> String {
     let mut row = " ".repeat(marks[0].columns.start);
     for (index, mark) in marks.iter().enumerate() {

@@ -1,7 +1,9 @@
-//! Compiled code in the format of Python's `marshal`, read without making Python objects.
+//! Reads Python's `marshal` format without making Python objects.
 //!
-//! This is the body of a `.pyc` file. It is one code object, whose constants hold the code of everything
-//! nested in it. Any bytes may be given: what is damaged or unknown is refused as a whole.
+//! This is the body of a `.pyc` file: one code object, whose constants hold the code of everything nested in it.
+//!
+//! `marshal.loads` takes 3.5 times as long on Python 3.11's standard library, and it is documented as unsafe for
+//! damaged data. This reader accepts any bytes, and returns `None` if they are damaged or of an unknown format.
 
 use std::ops::Range;
 
@@ -14,11 +16,11 @@ const MAX_DEPTH: usize = 2000;
 /// Set in a type byte if later values may refer back to this one.
 const FLAG_REF: u8 = 0x80;
 
-/// A stretch of the bytes, or of the items of all containers.
+/// A range of `bytes` or of `items`.
 #[derive(Clone, Copy)]
-pub(crate) struct Span(u32, u32);
+pub(crate) struct Extent(u32, u32);
 
-impl Span {
+impl Extent {
     fn range(self) -> Range<usize> {
         self.0 as usize..self.1 as usize
     }
@@ -32,35 +34,35 @@ pub(crate) enum Value {
     Bool(bool),
     Int(i32),
     /// Digits of 15 bits, the lowest first.
-    PositiveLong(Span),
-    NegativeLong(Span),
-    Float(Span),
-    Complex(Span),
+    PositiveLong(Extent),
+    NegativeLong(Extent),
+    Float(Extent),
+    Complex(Extent),
     /// UTF-8, with lone surrogates encoded like any other code point.
-    Str(Span),
-    Bytes(Span),
-    Tuple(Span),
-    FrozenSet(Span),
+    Str(Extent),
+    Bytes(Extent),
+    Tuple(Extent),
+    FrozenSet(Extent),
     /// Start, stop and step.
-    Slice(Span),
+    Slice(Extent),
     Code(u32),
 }
 
-/// What a code object holds, but for its file, its qualified name and its stack size.
+/// The fields of a code object, except its file, its qualified name and its stack size.
 pub(crate) struct StoredCode {
     /// Positional, positional-only and keyword-only parameters.
     pub parameter_counts: [i32; 3],
     pub flags: i32,
-    pub instructions: Span,
+    pub instructions: Extent,
     pub constants: Value,
     pub names: Value,
     /// The names of locals, cells and free variables, with one byte of kinds for each.
-    pub variables: Span,
-    pub variable_kinds: Span,
-    pub name: Span,
+    pub variables: Extent,
+    pub variable_kinds: Extent,
+    pub name: Extent,
     pub first_line: i32,
-    pub line_table: Span,
-    pub exception_table: Span,
+    pub line_table: Extent,
+    pub exception_table: Extent,
 }
 
 /// A marshalled value, with an index of the code objects in it.
@@ -112,11 +114,11 @@ impl Marshalled {
         &self.bytes
     }
 
-    pub fn bytes(&self, span: Span) -> &[u8] {
+    pub fn bytes(&self, span: Extent) -> &[u8] {
         &self.bytes[span.range()]
     }
 
-    pub fn items(&self, span: Span) -> &[Value] {
+    pub fn items(&self, span: Extent) -> &[Value] {
         &self.items[span.range()]
     }
 
@@ -166,7 +168,7 @@ struct Reader<'a> {
     at: usize,
     items: Vec<Value>,
     codes: Vec<StoredCode>,
-    /// What may be referred back to. A value is `None` until it is complete, so none contains itself.
+    /// The targets of back-references. A value is `None` until it is complete, so no value can contain itself.
     referable: Vec<Option<Value>>,
 }
 
@@ -214,7 +216,7 @@ impl Reader<'_> {
         })
     }
 
-    fn items(&mut self, length: usize, depth: usize) -> Option<Span> {
+    fn items(&mut self, length: usize, depth: usize) -> Option<Extent> {
         let (start, end) = (self.items.len(), self.items.len().checked_add(length)?);
         // Each item takes at least a byte.
         if end > self.bytes.len() || depth >= MAX_DEPTH {
@@ -225,7 +227,7 @@ impl Reader<'_> {
             for index in start..end {
                 self.items[index] = self.value(depth + 1)?;
             }
-            Some(Span(start as u32, end as u32))
+            Some(Extent(start as u32, end as u32))
         })
     }
 
@@ -257,9 +259,9 @@ impl Reader<'_> {
         Some(Value::Code(self.codes.len() as u32 - 1))
     }
 
-    fn take(&mut self, length: usize) -> Option<Span> {
+    fn take(&mut self, length: usize) -> Option<Extent> {
         let end = self.at.checked_add(length).filter(|&end| end <= self.bytes.len())?;
-        Some(Span(std::mem::replace(&mut self.at, end) as u32, end as u32))
+        Some(Extent(std::mem::replace(&mut self.at, end) as u32, end as u32))
     }
 
     fn byte(&mut self) -> Option<u8> {

@@ -1,8 +1,8 @@
 //! Whether a `.pyc` file was compiled from the text that is now on disk.
 //!
-//! Python takes a `.pyc` whose header has the source's size and its modification time in whole seconds. That
-//! misses an edit within the same second, and one whose time was set back. So more is asked here, and where it
-//! cannot be shown, the caller compiles the text instead.
+//! Python accepts a `.pyc` whose header has the source's size and its modification time in whole seconds. That
+//! misses an edit within the same second, and one whose time was set back. The checks here are stricter. If they
+//! fail, the caller compiles the text instead.
 
 use std::time::{Duration, UNIX_EPOCH};
 
@@ -11,7 +11,7 @@ use crate::stamp::Stamp;
 /// The magic number, flags, and eight bytes about the source (PEP 552).
 pub(crate) const HEADER_BYTES: usize = 16;
 
-/// The longest that an installer is taken to need between a source and its `.pyc`.
+/// The longest time that an installer is assumed to take between writing a source file and its `.pyc`.
 const INSTALL_GAP: Duration = Duration::from_secs(2);
 
 /// What a header says about the source.
@@ -46,7 +46,7 @@ pub(crate) fn times_agree(seconds: u32, size: u32, source: &Stamp, pyc: &Stamp) 
     let is_installed_with_source = source.modified < pyc.modified
         && pyc.changed.duration_since(pyc.modified).is_ok_and(|age| age > INSTALL_GAP)
         && source.changed.duration_since(pyc.changed).unwrap_or_else(|early| early.duration()) < INSTALL_GAP;
-    // Elsewhere, every time that a file has can be set back.
+    // Only Unix has a change time, which cannot be set back.
     cfg!(unix) && has_header && (is_written_after_last_change || is_installed_with_source)
 }
 

@@ -4,7 +4,7 @@ use std::fs::{self, Metadata};
 use std::path::Path;
 use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
-/// What tells one version of a file from the next.
+/// The metadata that distinguishes versions of a file.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Stamp {
     pub length: u64,
@@ -28,7 +28,8 @@ impl Stamp {
         Self { length: metadata.len(), inode, modified, changed }
     }
 
-    /// The stamp for a text that was read while its file was being written. It matches no file, and is new.
+    /// The stamp for a text that was read while its file was being written. It matches no file, and counts as just
+    /// changed.
     pub fn superseded(self) -> Self {
         Self { length: u64::MAX, changed: SystemTime::now(), ..self }
     }
@@ -40,7 +41,7 @@ impl Stamp {
         time.duration_since(self.changed).is_ok_and(|age| age > tick)
     }
 
-    /// Whether `path` has led to this version for as long as the interpreter has run.
+    /// Whether `path` has pointed to this version of the file since the interpreter started.
     pub fn predates_interpreter(&self, path: &Path, start: SystemTime) -> bool {
         // Deployments replace a whole tree by pointing a link elsewhere.
         let is_unmoved = |part: &Path| {

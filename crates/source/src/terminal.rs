@@ -1,4 +1,4 @@
-//! Users' text, made fit for a terminal.
+//! Escaping and truncating users' text for a terminal.
 
 use anstyle::Style;
 use unicode_width::{UnicodeWidthChar, UnicodeWidthStr};

@@ -22,7 +22,7 @@ pub enum Constant {
     Str(Box<[u8]>),
     /// A `bytes` literal.
     Bytes(Box<[u8]>),
-    /// Something that no literal spells, such as a tuple in a hand-built `ast.Constant`.
+    /// A value that has no literal syntax, such as a tuple in a hand-built `ast.Constant`.
     Other,
 }
 

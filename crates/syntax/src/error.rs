@@ -1,16 +1,16 @@
-//! Why text gave no tree.
+//! The errors of parsing.
 
 use crate::Position;
 use crate::limits::{MAX_DEPTH, MAX_OPERATORS, MAX_TEXT_BYTES};
 
-/// Why text gave no tree.
+/// Why text could not be parsed.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 #[non_exhaustive]
 pub enum Error {
     /// The text is not Python, or is newer than the parser.
     #[error("{message} (line {}, column {})", position.line, position.column)]
     Syntax {
-        /// The parser's complaint.
+        /// The parser's message.
         message: String,
         /// Where it stopped.
         position: Position,

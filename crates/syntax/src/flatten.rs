@@ -9,7 +9,7 @@ use crate::limits::MAX_DEPTH;
 use crate::tree::{ABSENT, Slot};
 use crate::{Constant, Kind, Position, Tree};
 
-/// A tree under way. Its nodes have byte ranges until they are mended and given positions.
+/// A tree being built. Its nodes have byte ranges, which are corrected and then turned into positions.
 pub(crate) struct Writer {
     pub tree: Tree,
     pub ranges: Table<NodeId, TextRange>,
@@ -26,7 +26,7 @@ impl Writer {
         Self { tree: Tree::with_capacity(nodes), ranges: Table::with_capacity(nodes), depth: 0 }
     }
 
-    /// Adds a node. Past the depth limit nothing more is written, and `tree.depth` tells.
+    /// Adds a node. Past the depth limit it adds nothing, and the caller sees that in `tree.depth`.
     #[inline]
     pub fn node(&mut self, kind: Kind, range: TextRange, fields: impl FnOnce(&mut Self, usize)) -> Slot {
         let (id, first) = self.open(kind, range);

@@ -4,7 +4,6 @@ use crate::Kind;
 use crate::generated::kinds::LAYOUTS;
 
 pub(crate) struct Layout {
-    #[cfg_attr(not(feature = "python"), expect(dead_code))]
     pub kind: Kind,
     pub name: &'static str,
     pub family: &'static str,

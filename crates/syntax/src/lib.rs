@@ -10,18 +10,21 @@
 //! # Ok::<(), livescope_syntax::Error>(())
 //! ```
 
-mod canonical;
+// Only the bridge to `ast` reads the names in the node tables.
+#![cfg_attr(not(feature = "python"), allow(dead_code))]
+
+mod builder;
 mod constant;
 #[cfg(feature = "python")]
 pub mod cpython;
 mod error;
+mod fixups;
 mod flatten;
 mod generated;
 mod layout;
 pub mod limits;
 mod lower;
 mod mangle;
-mod mend;
 mod parse;
 mod quick_tokens;
 mod repr;
@@ -30,6 +33,7 @@ mod symbols;
 pub mod text;
 mod tree;
 
+pub use builder::{Builder, Draft, Value};
 pub use constant::Constant;
 pub use error::Error;
 use generated::fields as field;

@@ -1,4 +1,4 @@
-//! Bounds on input, and the stack that they call for.
+//! Limits on input, and the stack space that parsing needs.
 
 use crate::Error;
 use crate::text::nesting_bound;
@@ -12,8 +12,8 @@ pub const MAX_TEXT_BYTES: usize = 32 << 20;
 /// The most operators and operands with no comma or line end between them.
 pub const MAX_OPERATORS: usize = 200_000;
 
-/// The most times that a hand-built tree may use one of its nodes again. A few shared nodes can
-/// stand for an enormous tree.
+/// How often a hand-built tree may reuse its nodes. Without a limit, a few shared nodes could expand to an enormous
+/// tree.
 pub const MAX_REPEATED_NODES: usize = 100_000;
 
 /// Room for the parser's own frames, or for one level of a walk and whatever that calls.
@@ -22,9 +22,9 @@ const HEADROOM: usize = 128 << 10;
 /// What the parser's recursive helpers and `Drop` take for each level of a tree.
 const BYTES_PER_LEVEL: usize = if cfg!(debug_assertions) { 4096 } else { 1024 };
 
-/// Refuses text that is past a limit, or gives a number that its depth cannot exceed.
+/// Checks the text against the limits, and returns an upper bound on its tree's depth.
 pub(crate) fn check_text(text: &str) -> Result<usize, Error> {
-    // No text is deeper than it is long, so measuring is needless where there is room for that.
+    // The depth is at most the text's length, so skip measuring if the stack has room for that many levels.
     let affordable = stacker::remaining_stack().unwrap_or(0).saturating_sub(2 * HEADROOM) / BYTES_PER_LEVEL;
     match text.len() {
         short if short <= affordable.clamp(1024, MAX_OPERATORS) => Ok(short),

@@ -11,7 +11,7 @@ use crate::limits::{self, MAX_DEPTH};
 use crate::quick_tokens::QuickTokens;
 use crate::snippet::{Framing, Snippet};
 use crate::text::Definition;
-use crate::{Error, Position, Tree, mend};
+use crate::{Error, Position, Tree, fixups};
 
 /// Parses a whole module. The root is a `Module`.
 pub fn parse_module(text: &str) -> Result<Tree, Error> {
@@ -59,7 +59,7 @@ pub(crate) fn parse(snippet: &Snippet<'_>) -> Result<Tree, Error> {
     if writer.tree.depth > MAX_DEPTH {
         return Err(Error::TooDeep);
     }
-    mend::mend(&mut writer, text).map_err(|(construct, offset)| Error::NeedsInterpreter {
+    fixups::apply(&mut writer, text).map_err(|(construct, offset)| Error::NeedsInterpreter {
         construct,
         position: lines.position(offset),
     })?;

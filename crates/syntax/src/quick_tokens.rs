@@ -1,8 +1,10 @@
-//! The tokens of ordinary code, several times faster than `rustpython-parser` finds them.
+//! A fast lexer for ordinary code, in front of `rustpython-parser`'s own.
 //!
-//! That lexer decodes every character and looks most of them up in Unicode's tables. This one reads bytes, and
-//! gives up at anything unusual: a tab, a name that is not ASCII, a `match` statement, a mistake. The caller then
-//! starts again with the other, so only that one ever words an error.
+//! That lexer decodes every character and looks most of them up in Unicode's tables. This one reads bytes. On the
+//! top-level functions of Python 3.11's standard library, it cuts the time to lex and parse by a quarter.
+//!
+//! It gives up at anything unusual: a tab, a non-ASCII name, a `match` statement, a syntax error. The caller then
+//! starts again with the full lexer, so all error messages come from there.
 
 use rustpython_ast::text_size::{TextRange, TextSize};
 use rustpython_parser::lexer::{LexResult, LexicalError, LexicalErrorType, lex};
@@ -100,7 +102,7 @@ impl<'a> QuickTokens<'a> {
         if width == block {
             return Ok(None);
         }
-        // It has left a block for a width at which none began.
+        // A dedent to a width that matches no enclosing block.
         if width < previous {
             return Err(Unusual);
         }

@@ -1,4 +1,4 @@
-//! A piece of a file, made into text that a parser accepts.
+//! A piece of a file, wrapped so that it parses on its own.
 
 use std::borrow::Cow;
 
@@ -50,7 +50,7 @@ impl<'a> Snippet<'a> {
         matches!(self.framing, Framing::Expression | Framing::Lambda)
     }
 
-    /// The place in the file of a place in the framed text.
+    /// Converts a position in the wrapped text to one in the file.
     pub fn in_file(&self, Position { line, column }: Position) -> Position {
         let added_lines = u32::from(self.framing == Framing::IndentedStatement);
         let is_shifted = self.framing == Framing::Lambda && line == 1;

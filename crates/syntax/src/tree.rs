@@ -7,14 +7,14 @@ use crate::field::{self, FieldIndex};
 use crate::layout::{Field, FieldType};
 use crate::{Constant, Kind, Symbol, Symbols, generated, limits};
 
-/// One field's value. By the field's type it is a node, a symbol, a tag, a number or a constant's
-/// index; for a list, the place in `slots` of its length, which its items follow.
+/// One field's value. Depending on the field's type it is a node, a symbol, a tag, a number or a constant's index.
+/// For a list it is an index into `slots`, which holds the length and then the items.
 pub(crate) type Slot = u32;
 
 /// An optional field with no value.
 pub(crate) const ABSENT: Slot = i32::MIN as Slot;
 
-/// A place in a file, counted as `ast` does.
+/// A position in a file, counted as `ast` does.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Position {
     /// From 1; 0 on a node that has no position.
@@ -38,11 +38,12 @@ pub(crate) enum Positions {
     Exact,
     /// An f-string's own parts are where Python 3.11 puts them. Names are right for every version.
     FStringPartsDiffer,
-    /// Python 3.11 has ways of its own with an f-string that spans lines, or has a format spec and a neighbour.
+    /// Positions may differ: Python 3.11 is irregular for an f-string that spans lines, or that has a format spec
+    /// and an adjacent string.
     Unsure,
 }
 
-/// What a node does, if it is one of the three that qualified names are made of.
+/// A `Name`, `Attribute` or `Subscript` node, the three kinds that qualified names are made of.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum Access {
@@ -64,9 +65,9 @@ pub struct Tree {
     pub(crate) slots: Vec<Slot>,
     pub(crate) symbols: Symbols,
     pub(crate) constants: Vec<Constant>,
-    /// The values of constants that no literal spells, for a tree that is to be compiled.
+    /// The values of constants that have no literal syntax, for a tree that is to be compiled.
     #[cfg(feature = "python")]
-    pub(crate) kept_constants: std::collections::BTreeMap<Slot, crate::cpython::KeptConstant>,
+    pub(crate) kept_constants: std::collections::BTreeMap<Slot, std::sync::Arc<pyo3::Py<pyo3::PyAny>>>,
     pub(crate) depth: usize,
     pub(crate) positions: Positions,
 }
@@ -92,7 +93,7 @@ impl Tree {
         self.nodes[node].start
     }
 
-    /// The place just after the node.
+    /// The position just after the node.
     pub fn end(&self, node: NodeId) -> Position {
         self.nodes[node].end
     }
@@ -196,9 +197,9 @@ impl Tree {
 
     /// Calls `read` with the tree as `rustpython-ast` nodes, whose `range` is their id.
     ///
-    /// Syntax that `rustpython-ast` lacks appears as the nearest form with the same reads and
-    /// bindings; [`Tree::kind`] and [`Tree::constant`] still tell the truth. `read` may run on a
-    /// stack of its own, so it must not call into Python.
+    /// Syntax that `rustpython-ast` lacks appears as the nearest form with the same reads and bindings;
+    /// [`Tree::kind`] and [`Tree::constant`] still give the real ones. `read` may run on a separate stack, so it
+    /// must not call into Python.
     pub fn with_ast<T>(&self, read: impl FnOnce(&Ast<NodeId>) -> T) -> T {
         limits::with_room_for(self.depth, || read(&generated::build::root(self)))
     }
@@ -216,7 +217,7 @@ impl Tree {
         }
     }
 
-    /// Adds a node whose fields are yet to be set, and gives the place of the first.
+    /// Adds a node whose fields are yet to be set, and returns the index of its first slot.
     pub(crate) fn add_node(&mut self, kind: Kind, start: Position, end: Position) -> (NodeId, usize) {
         let first = self.slots.len();
         // The parser leaves the fields that it lacks unset: they are optional nodes, or flags that are off.

@@ -7,12 +7,6 @@ use livescope_syntax::{
     Error, Kind, Numbered, Position, Tree, Visitor, ast, parse_definition, parse_module, walk, walk_expr,
 };
 
-fn canonical(text: &str) -> Vec<u8> {
-    let mut bytes = Vec::new();
-    parse_module(text).unwrap().write_canonical(&mut |piece| bytes.extend(piece));
-    bytes
-}
-
 fn names_seen_by_a_visitor(tree: &Tree) -> Vec<&str> {
     struct NameNodes(Vec<NodeId>);
     impl<'a> Visitor<'a> for NameNodes {
@@ -59,17 +53,6 @@ fn the_visitor_meets_every_name() {
     let mut names = names_seen_by_a_visitor(&tree);
     names.sort_unstable();
     assert_eq!(names.concat(), "abcdeghijklm\u{3bc}");
-}
-
-#[test]
-fn the_canonical_form_is_the_meaning() {
-    let plain = canonical("def f(a):\n    return a + 1, 's'\n");
-    assert_eq!(plain, canonical("def f( a ):  # why\r\n\t'doc'\r\n\treturn ((a) + 0x1, u\"s\")"));
-    for other in
-        ["a + 1.0, 's'", "a + True, 's'", "a - 1, 's'", "a + 1, b's'", "[a + 1, 's']", "a + (1, 's')"]
-    {
-        assert_ne!(plain, canonical(&format!("def f(a):\n    return {other}\n")), "{other}");
-    }
 }
 
 #[test]

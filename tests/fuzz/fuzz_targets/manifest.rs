@@ -3,7 +3,7 @@
 #![no_main]
 
 use libfuzzer_sys::fuzz_target;
-use livescope_snapshot::{Manifest, diff};
+use livescope_manifest::{Manifest, diff};
 
 fuzz_target!(|text: &str| {
     // A null byte parts two manifests.

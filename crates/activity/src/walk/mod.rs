@@ -16,7 +16,7 @@ use self::graph_builder::GraphBuilder;
 use crate::access::{AccessId, Source, Target};
 use crate::graph::Event;
 use crate::scopes::{Declaration, Scopes, top};
-use crate::{Access, Activity, Mode, Options, ScopeId, Usage, mangle};
+use crate::{Access, Activity, Mode, Options, ScopeId, Usage};
 
 type Stmt = ast::Stmt<NodeId>;
 type Expr = ast::Expr<NodeId>;
@@ -45,7 +45,7 @@ impl Mangling<'_> {
     fn mangle(self, name: &str) -> Option<String> {
         let is_listed =
             |only: &[_]| only.iter().any(|parameter| definitions::type_param_parts(parameter).1 == name);
-        mangle(self.class, name).filter(|_| self.only.is_none_or(is_listed))
+        livescope_syntax::mangle(self.class, name).filter(|_| self.only.is_none_or(is_listed))
     }
 }
 

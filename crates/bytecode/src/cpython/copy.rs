@@ -43,7 +43,7 @@ pub fn copy_code<'py>(code: &Bound<'py, PyAny>) -> PyResult<Copied<'py>> {
             innermost.copied.push(id);
             continue;
         } else if let Some(inner) = Container::of(part)?
-            // C code can make a tuple that holds itself. Inside itself it counts as foreign.
+            // C code can make a tuple that contains itself. The inner reference is treated as a foreign constant.
             && known.insert(part.as_ptr(), None).is_none()
         {
             open.push(inner);

@@ -18,7 +18,7 @@ pub fn instruction_set(py: Python<'_>) -> PyResult<&'static InstructionSet> {
     let mut opcodes = Vec::new();
     for item in module.getattr("opmap")?.call_method0("items")?.try_iter()? {
         let (name, number): (String, usize) = item?.extract()?;
-        // Greater numbers are the compiler's own, and never reach a code object.
+        // Higher numbers are the compiler's pseudo-instructions, which never appear in a code object.
         let Ok(number) = u8::try_from(number) else { continue };
         let count = match caches.is_instance_of::<PyList>() {
             true => caches.get_item(number)?,

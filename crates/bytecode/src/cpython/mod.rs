@@ -15,7 +15,7 @@ pub fn code_digest(code: &Bound<'_, PyAny>) -> PyResult<[u8; 32]> {
     Ok(Decoded::new(&copy_code(code)?.program, instruction_set(code.py())?).digest())
 }
 
-/// Whether two code objects have the same canonical form, and the very same foreign constants.
+/// Whether two code objects have the same canonical form, and identical foreign constants.
 pub fn is_same_code<'py>(one: &Bound<'py, PyAny>, other: &Bound<'py, PyAny>) -> PyResult<bool> {
     let (set, one, other) = (instruction_set(one.py())?, copy_code(one)?, copy_code(other)?);
     Ok(one.foreign.iter().map(Bound::as_ptr).eq(other.foreign.iter().map(Bound::as_ptr))

@@ -5,7 +5,7 @@ use livescope_activity::builder::BlockId;
 
 use super::findings::{FoundCall, FoundCallee};
 use super::run::Run;
-use super::stack::Entry;
+use super::stack::StackValue;
 use super::{Closure, NotUnderstood, Understood};
 use crate::{CodeId, Value, ValueId};
 
@@ -27,21 +27,22 @@ impl Run<'_, '_> {
     pub(super) fn build_tuple(&mut self, count: usize) -> Understood {
         let items =
             self.stack.len().checked_sub(count).map(|first| &self.stack[first..]).ok_or(NotUnderstood)?;
-        let cells = items.iter().map(|item| if let Entry::Cell(slot) = item { Some(*slot) } else { None });
+        let cells =
+            items.iter().map(|item| if let StackValue::Cell(slot) = item { Some(*slot) } else { None });
         let Some(closure) = cells.collect::<Option<Closure>>().filter(|_| count > 0) else {
             return self.replace(count, 1);
         };
         for _ in 0..count {
             self.pop()?;
         }
-        self.stack.push(Entry::Closure(self.closures.len() as u32));
+        self.stack.push(StackValue::Closure(self.closures.len() as u32));
         self.closures.push(closure);
         Ok(())
     }
 
     /// Before 3.13, `flags` says which attributes of the function are on the stack.
     pub(super) fn make_function(&mut self, flags: u32) -> Understood {
-        let Entry::Constant(id) = self.pop()? else { return Err(NotUnderstood) };
+        let StackValue::Constant(id) = self.pop()? else { return Err(NotUnderstood) };
         let &Value::Code(code) = self.value(id) else { return Err(NotUnderstood) };
         let (site, made_at) = (self.sites.len() as u32, self.split());
         self.sites.push(Site {
@@ -56,12 +57,12 @@ impl Run<'_, '_> {
                 self.pop_attribute(site, flag)?;
             }
         }
-        self.stack.push(Entry::Function(site));
+        self.stack.push(StackValue::Function(site));
         Ok(())
     }
 
     pub(super) fn set_function_attribute(&mut self, flag: u32) -> Understood {
-        let function @ Entry::Function(site) = self.pop()? else { return Err(NotUnderstood) };
+        let function @ StackValue::Function(site) = self.pop()? else { return Err(NotUnderstood) };
         self.pop_attribute(site, flag)?;
         self.stack.push(function);
         Ok(())
@@ -70,13 +71,13 @@ impl Run<'_, '_> {
     fn pop_attribute(&mut self, site: u32, flag: u32) -> Understood {
         let known = self.sites[site as usize].closure.len();
         match self.pop()? {
-            Entry::Closure(cells) if flag == CLOSURE && known == 0 => {
+            StackValue::Closure(cells) if flag == CLOSURE && known == 0 => {
                 self.reader.spend(self.closures[cells as usize].len())?;
                 self.sites[site as usize].closure = self.closures[cells as usize].clone();
                 Ok(())
             }
             _ if flag == CLOSURE => Err(NotUnderstood),
-            attribute => self.lose(attribute),
+            attribute => self.escape(attribute),
         }
     }
 
@@ -89,19 +90,21 @@ impl Run<'_, '_> {
     ) -> Understood {
         let bottom = self.index_at(count.saturating_add(2))?;
         let (callee, first) = match self.stack[bottom..] {
-            [Entry::Null, callee, ..] | [callee, Entry::Null, ..] => (callee, bottom + 2),
+            [StackValue::Null, callee, ..] | [callee, StackValue::Null, ..] => (callee, bottom + 2),
             _ => (self.stack[bottom], bottom + 1),
         };
         let callee = match (callee, self.stack.get_mut(first)) {
-            (Entry::BuildClass, Some(body @ Entry::Function(_))) => std::mem::replace(body, Entry::Computed),
+            (StackValue::BuildClass, Some(body @ StackValue::Function(_))) => {
+                std::mem::replace(body, StackValue::Computed)
+            }
             _ => callee,
         };
         let found = match callee {
-            Entry::Access(access) if self.reader.builder.is_named(access) => {
+            StackValue::Access(access) if self.reader.builder.is_named(access) => {
                 Some(FoundCallee::Access(access))
             }
-            Entry::Access(access) => self.reader.builder.last_attribute(access).map(FoundCallee::Method),
-            Entry::Attribute(name) => Some(FoundCallee::Method(name)),
+            StackValue::Access(access) => self.reader.builder.last_attribute(access).map(FoundCallee::Method),
+            StackValue::Attribute(name) => Some(FoundCallee::Method(name)),
             _ => None,
         };
         let start = self.reader.findings.arguments.len();
@@ -110,7 +113,7 @@ impl Run<'_, '_> {
                 let argument = self.operand(self.stack[index])?;
                 self.reader.findings.arguments.push(argument);
             } else {
-                self.lose(self.stack[index])?;
+                self.escape(self.stack[index])?;
             }
         }
         if let Some(callee) = found {
@@ -125,14 +128,14 @@ impl Run<'_, '_> {
         self.stack.truncate(bottom);
         self.lowest = self.lowest.min(bottom);
         match callee {
-            Entry::Access(access) => self.reader.builder.note_usage(access, Usage::Called),
-            Entry::Function(site) => self.note_call(site),
-            _ => self.lose(callee)?,
+            StackValue::Access(access) => self.reader.builder.note_usage(access, Usage::Called),
+            StackValue::Function(site) => self.note_call(site),
+            _ => self.escape(callee)?,
         }
-        self.stack.push(if let Entry::Access(access) = callee {
-            Entry::Result(access)
+        self.stack.push(if let StackValue::Access(access) = callee {
+            StackValue::Result(access)
         } else {
-            Entry::Computed
+            StackValue::Computed
         });
         Ok(())
     }

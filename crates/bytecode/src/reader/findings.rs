@@ -1,4 +1,4 @@
-//! The [`Details`] while their reads have no numbers yet.
+//! The [`Details`] being collected, before the reads have ids.
 
 use std::ops::Range;
 
@@ -15,6 +15,8 @@ pub(super) struct Findings {
     pub memberships: Vec<(AccessKey, AccessId)>,
     pub attributes: Vec<Symbol>,
     pub stored: Vec<AccessId>,
+    pub escaping_results: Vec<AccessId>,
+    pub plain_definitions: Vec<Symbol>,
     pub import_positions: Vec<Position>,
     /// The constants that have been used as keys or arguments.
     pub literals: AHashMap<ValueId, AccessKey>,
@@ -36,7 +38,8 @@ pub(super) enum FoundCallee {
 
 impl Findings {
     pub fn into_details(mut self, built: &Built) -> Details {
-        // As in `f(x := a)`, or where the compiler has copied a call into two branches. No one use tells all.
+        // An access may have several uses, as in `f(x := a)` or where the compiler has copied a call into two
+        // branches. No single use then describes it.
         let used_once = |access: AccessId| built.read_ids[access].filter(|_| built.uses[access] == 1);
         let argument = |key: &AccessKey| match *key {
             AccessKey::Literal(literal) => Argument::Literal(literal),
@@ -69,11 +72,17 @@ impl Findings {
             memberships: memberships.collect(),
             attributes: self.attributes,
             stored: self.stored.iter().filter_map(|&access| built.read_ids[access]).collect(),
+            escaping_results: self
+                .escaping_results
+                .iter()
+                .filter_map(|&access| built.read_ids[access])
+                .collect(),
             rebound: built
                 .rebound
                 .iter()
                 .map(|&(name, is_global)| Rebound { name, is_free: !is_global })
                 .collect(),
+            plain_definitions: self.plain_definitions,
             import_positions: self.import_positions,
             ..Details::default()
         }

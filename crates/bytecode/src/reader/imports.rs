@@ -10,7 +10,7 @@ use livescope_activity::builder::{SlotId, Source};
 use livescope_syntax::{Constant, Position, Symbol};
 
 use super::run::Run;
-use super::stack::{Entry, built_in_literal};
+use super::stack::{StackValue, built_in_literal};
 use super::{NotUnderstood, Understood};
 use crate::Value;
 
@@ -25,7 +25,9 @@ pub(super) struct Statement {
 impl Run<'_, '_> {
     pub(super) fn import_name(&mut self, module: Symbol) -> Understood {
         let is_from = match self.pop()? {
-            Entry::Constant(id) if matches!(self.value(id), Value::Tuple(items) if !items.is_empty()) => true,
+            StackValue::Constant(id) if matches!(self.value(id), Value::Tuple(items) if !items.is_empty()) => {
+                true
+            }
             entry => {
                 self.literal(entry).filter(|it| *it == Constant::None).map(|_| false).ok_or(NotUnderstood)?
             }
@@ -33,22 +35,22 @@ impl Run<'_, '_> {
         let level = self.pop()?;
         let Some(Constant::Int(level)) = self.literal(level) else { return Err(NotUnderstood) };
         let level = u32::try_from(level).or(Err(NotUnderstood))?;
-        self.stack.push(Entry::Module { statement: self.imports.len() as u32, depth: 0 });
+        self.stack.push(StackValue::Module { statement: self.imports.len() as u32, depth: 0 });
         self.imports.push(Statement { module, level, is_from, position: self.span.start });
         Ok(())
     }
 
     pub(super) fn import_from(&mut self, name: Symbol) -> Understood {
-        let Entry::Module { statement, depth } = self.stack[self.index_at(1)?] else {
+        let StackValue::Module { statement, depth } = self.stack[self.index_at(1)?] else {
             return Err(NotUnderstood);
         };
         let Statement { module, is_from, .. } = self.imports[statement as usize];
         let symbols = &self.reader.decoded.program.symbols;
         self.reader.spend(symbols[module].len())?;
         self.stack.push(if is_from {
-            Entry::Member { statement, name }
+            StackValue::Member { statement, name }
         } else if symbols[module].split('.').nth(depth as usize + 1) == Some(&symbols[name]) {
-            Entry::Module { statement, depth: depth + 1 }
+            StackValue::Module { statement, depth: depth + 1 }
         } else {
             return Err(NotUnderstood);
         });
@@ -56,19 +58,24 @@ impl Run<'_, '_> {
     }
 
     /// Records that the variable is bound to what an import gave.
-    pub(super) fn import_into(&mut self, slot: SlotId, variable: Symbol, value: Entry) -> Understood<Source> {
+    pub(super) fn import_into(
+        &mut self,
+        slot: SlotId,
+        variable: Symbol,
+        value: StackValue,
+    ) -> Understood<Source> {
         self.add_import(value, Some((slot, variable)))
     }
 
     /// Records an import that goes to no variable, as in `from a import *`.
-    pub(super) fn import_unbound(&mut self, value: Entry) -> Understood {
+    pub(super) fn import_unbound(&mut self, value: StackValue) -> Understood {
         self.add_import(value, None).map(drop)
     }
 
-    fn add_import(&mut self, value: Entry, variable: Option<(SlotId, Symbol)>) -> Understood<Source> {
+    fn add_import(&mut self, value: StackValue, variable: Option<(SlotId, Symbol)>) -> Understood<Source> {
         let (statement, depth, member) = match value {
-            Entry::Module { statement, depth } => (statement, depth as usize, None),
-            Entry::Member { statement, name } => (statement, 0, Some(name)),
+            StackValue::Module { statement, depth } => (statement, depth as usize, None),
+            StackValue::Member { statement, name } => (statement, 0, Some(name)),
             _ => return Err(NotUnderstood),
         };
         let Statement { module, level, is_from, position } = self.imports[statement as usize];
@@ -78,7 +85,7 @@ impl Run<'_, '_> {
         if !is_from && !is_top && text.split('.').count() != depth + 1 {
             return Err(NotUnderstood);
         }
-        // For `import a`, the two meanings agree.
+        // For `import a`, the top package and the named module are the same.
         let is_renamed = !text.contains('.') && variable.is_some_and(|(_, name)| name != module);
         let builder = &mut self.reader.builder;
         let source =
@@ -87,9 +94,9 @@ impl Run<'_, '_> {
         Ok(source)
     }
 
-    fn literal(&self, entry: Entry) -> Option<Constant> {
+    fn literal(&self, entry: StackValue) -> Option<Constant> {
         match entry {
-            Entry::Constant(id) => match self.value(id) {
+            StackValue::Constant(id) => match self.value(id) {
                 Value::Literal(literal) => Some(literal.clone()),
                 _ => None,
             },

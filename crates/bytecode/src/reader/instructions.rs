@@ -6,7 +6,7 @@ use livescope_activity::Usage;
 use livescope_activity::builder::{AccessKey, Member, Mode};
 
 use super::run::Run;
-use super::stack::Entry;
+use super::stack::StackValue;
 use super::{NotUnderstood, Purpose, Understood};
 use crate::decode::Instruction;
 use crate::opcodes::Op;
@@ -33,29 +33,29 @@ impl Run<'_, '_> {
             }
             Op::Unless | Op::UnlessNone => self.replace(1, 0)?,
             Op::ForIter => {
-                self.lose(self.stack[self.index_at(if set.minor_version < 15 { 1 } else { 2 })?])?;
+                self.escape(self.stack[self.index_at(if set.minor_version < 15 { 1 } else { 2 })?])?;
                 self.replace(1, 2)?;
             }
             Op::Send => {
                 // Below the value that is sent lies the receiver, and from 3.15 a null between the two.
-                self.lose(self.stack[self.index_at(if set.minor_version < 15 { 2 } else { 3 })?])?;
+                self.escape(self.stack[self.index_at(if set.minor_version < 15 { 2 } else { 3 })?])?;
                 self.replace(1, 1)?;
             }
             Op::LoadLocals => self.replace(0, 1)?,
             Op::SetupAnnotations => self.variables.has_annotations = true,
 
-            Op::LoadConst => self.stack.push(Entry::Constant(code.constants[number])),
-            Op::LoadInteger => self.stack.push(Entry::Integer(argument)),
-            Op::LoadCommon => self.stack.push(Entry::Common(argument)),
-            Op::LoadBuildClass => self.stack.push(Entry::BuildClass),
-            Op::PushNull => self.stack.push(Entry::Null),
+            Op::LoadConst => self.stack.push(StackValue::Constant(code.constants[number])),
+            Op::LoadInteger => self.stack.push(StackValue::Integer(argument)),
+            Op::LoadCommon => self.stack.push(StackValue::Common(argument)),
+            Op::LoadBuildClass => self.stack.push(StackValue::BuildClass),
+            Op::PushNull => self.stack.push(StackValue::Null),
             Op::NullBelow => {
                 let top = self.pop()?;
-                self.stack.extend([Entry::Null, top]);
+                self.stack.extend([StackValue::Null, top]);
             }
             Op::Copy => {
                 let entry = self.stack[self.index_at(number)?];
-                if matches!(entry, Entry::Saved { .. }) {
+                if matches!(entry, StackValue::Saved { .. }) {
                     return Err(NotUnderstood);
                 }
                 self.stack.push(entry);
@@ -67,8 +67,8 @@ impl Run<'_, '_> {
             }
             Op::Pop => match self.pop()? {
                 // The statement has stored what it took from the module.
-                Entry::Module { .. } => {}
-                entry => self.lose(entry)?,
+                StackValue::Module { .. } => {}
+                entry => self.escape(entry)?,
             },
 
             Op::LoadGlobal | Op::StoreGlobal | Op::DeleteGlobal | Op::StoreName | Op::DeleteName => {
@@ -93,7 +93,7 @@ impl Run<'_, '_> {
             }
             Op::StoreFast | Op::StoreDeref => self.store_variable(argument)?,
             Op::DeleteFast | Op::DeleteDeref => self.slot(argument).map(|slot| self.delete(slot))?,
-            Op::LoadClosure => self.slot(argument).map(|slot| self.stack.push(Entry::Cell(slot)))?,
+            Op::LoadClosure => self.slot(argument).map(|slot| self.stack.push(StackValue::Cell(slot)))?,
             Op::SaveVariable => self.save_variable(argument),
 
             Op::LoadAttr => self.member(Member::Attribute(name()), Mode::Read)?,
@@ -108,14 +108,14 @@ impl Run<'_, '_> {
             }
             Op::LoadSuperAttr => self.super_attribute(instruction)?,
             Op::MatchClass => {
-                let Entry::Constant(names) = self.pop()? else { return Err(NotUnderstood) };
+                let StackValue::Constant(names) = self.pop()? else { return Err(NotUnderstood) };
                 let names = self.identifiers(names)?;
                 self.reader.findings.attributes.extend(names);
                 self.replace(2, 1)?;
             }
             Op::Contains => self.contains()?,
             Op::Operator => {
-                if let (true, Entry::Access(left)) =
+                if let (true, StackValue::Access(left)) =
                     (IN_PLACE.contains(&argument), self.stack[self.index_at(2)?])
                 {
                     self.reader.findings.stored.push(left);
@@ -129,7 +129,7 @@ impl Run<'_, '_> {
                 self.call(number, names, false)?;
             }
             Op::CallKeywords => {
-                let Entry::Constant(names) = self.pop()? else { return Err(NotUnderstood) };
+                let StackValue::Constant(names) = self.pop()? else { return Err(NotUnderstood) };
                 self.identifiers(names)?;
                 self.call(number, Some(names), false)?;
             }
@@ -156,10 +156,10 @@ impl Run<'_, '_> {
         let base = self.pop()?;
         let (builder, findings) = (&mut self.reader.builder, &mut self.reader.findings);
         let name = if let Member::Attribute(name) = member { Some(name) } else { None };
-        if !matches!(base, Entry::Access(base) if builder.is_named(base)) {
+        if !matches!(base, StackValue::Access(base) if builder.is_named(base)) {
             findings.attributes.extend(name);
         }
-        let result = if let Entry::Access(base) = base {
+        let result = if let StackValue::Access(base) = base {
             let span = self.span.start..self.span.end;
             if mode == Mode::Delete && self.reader.purpose == Purpose::Key {
                 builder.member(base, member, Mode::Read, span.clone());
@@ -167,10 +167,12 @@ impl Run<'_, '_> {
             if mode != Mode::Read {
                 findings.stored.push(base);
             }
-            Entry::Access(builder.member(base, member, mode, span))
+            StackValue::Access(builder.member(base, member, mode, span))
         } else {
-            self.lose(base)?;
-            name.map_or(Entry::Computed, Entry::Attribute)
+            if !matches!(base, StackValue::Result(_)) {
+                self.escape(base)?;
+            }
+            name.map_or(StackValue::Computed, StackValue::Attribute)
         };
         match mode {
             Mode::Read => self.stack.push(result),
@@ -184,14 +186,14 @@ impl Run<'_, '_> {
     fn super_attribute(&mut self, instruction: &Instruction) -> Understood {
         self.replace(2, 0)?;
         match self.pop()? {
-            Entry::Access(callee) => self.reader.builder.note_usage(callee, Usage::Called),
-            callee => self.lose(callee)?,
+            StackValue::Access(callee) => self.reader.builder.note_usage(callee, Usage::Called),
+            callee => self.escape(callee)?,
         }
         let name = self.code.names[instruction.argument as usize];
         self.reader.findings.attributes.push(name);
-        self.stack.push(Entry::Attribute(name));
+        self.stack.push(StackValue::Attribute(name));
         if instruction.detail & 1 == 1 {
-            self.stack.push(Entry::Null);
+            self.stack.push(StackValue::Null);
         }
         Ok(())
     }

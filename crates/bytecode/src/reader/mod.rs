@@ -1,6 +1,6 @@
 //! The reads of a program, by abstract interpretation.
 //!
-//! The reader runs each block once, on a stack of [`Entry`]s that say where a value came from. What it sees goes
+//! The reader runs each block once, on a stack of [`StackValue`]s that say where a value came from. What it sees goes
 //! to `activity` as *accesses*, just as a walk over the source would give them. Aliases, stores and the order of
 //! reads are worked out there, for both.
 //!
@@ -31,21 +31,22 @@ use smallvec::SmallVec;
 use self::findings::Findings;
 use self::run::Run;
 #[cfg(doc)]
-use self::stack::Entry;
+use self::stack::StackValue;
 use crate::{Code, CodeId, Decoded, Details, Value};
 
-/// Compiled code takes a few steps for each instruction. Shared nested code or a huge stack could take far more.
+/// A work limit. Compiled code takes a few steps for each instruction, but shared nested code or a huge stack could
+/// take far more.
 const STEPS_PER_INSTRUCTION: usize = 64;
 const SPARE_STEPS: usize = 1 << 20;
 
-/// Who the reads are for.
+/// What the reads will be used for.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum Purpose {
-    /// A cache key. The reads are in the order of the canonical form, and positions decide nothing. Deleting a
-    /// name from outside counts as reading it, since that fails if it is absent.
+    /// For a cache key. The reads are in the order of the canonical form, and do not depend on positions. Deleting
+    /// a global or closure variable is also a read, since it fails if the name is absent.
     Key,
-    /// A person. The reads are in source order, and code that the compiler repeats is listed once.
+    /// For display. The reads are in source order, and code that the compiler repeats is listed once.
     Listing,
 }
 
@@ -144,7 +145,7 @@ impl<'a> Reader<'a> {
         let kind = if is_class { ScopeKind::Class } else { ScopeKind::Function };
         let scope = self.builder.open_scope(kind, Some(nested.parent), !nested.runs_at_once);
         let blocks = Run::new(self, nested.code, scope, &nested.closure, Some(nested.class))?.finish()?;
-        // Whether it returns, raises or runs later, any of its stores may have happened after a site.
+        // The nested code may return, raise or run later, so any of its stores may have happened after a site.
         let end = self.builder.start_block(scope);
         blocks.iter().for_each(|&(_, last)| self.builder.add_edge(last, end));
         for &(before, after) in &nested.sites {
@@ -156,7 +157,8 @@ impl<'a> Reader<'a> {
         Ok(())
     }
 
-    /// Any name in any code may be a global, and any variable from outside may be stored to and read.
+    /// The fallback for code that is not understood: any name may be a global, and any outer variable may be read
+    /// and stored to.
     fn assume_the_worst(&mut self) {
         let codes = self.decoded.program.codes.values();
         let Some(outermost) = codes.last() else { return };

@@ -9,7 +9,7 @@ use smallvec::SmallVec;
 
 use super::calls::Site;
 use super::imports::Statement;
-use super::stack::Entry;
+use super::stack::StackValue;
 use super::variables::Variables;
 use super::{Closure, Nested, NotUnderstood, Reader, Understood};
 use crate::blocks::{Block, Blocks};
@@ -23,24 +23,25 @@ pub(super) struct Run<'r, 'a> {
     pub code: &'a Code,
     pub scope: ScopeId,
     pub variables: Variables,
-    pub stack: Vec<Entry>,
-    /// The stack has been no shorter than this since its handler last saw it.
+    pub stack: Vec<StackValue>,
+    /// The lowest height of the stack since it was last passed to the exception handler.
     pub lowest: usize,
-    /// Of the instruction that is being read.
+    /// The span of the current instruction.
     pub span: Span,
     /// What `KW_NAMES` has set for the next call.
     pub keyword_names: Option<ValueId>,
     pub sites: Vec<Site>,
     pub closures: Vec<Closure>,
     pub imports: Vec<Statement>,
-    /// The builder's block that accesses go to. A site splits one of the code's blocks into two of those.
+    /// The builder's current block, to which accesses are added. A site splits one bytecode block into two builder
+    /// blocks.
     pub part: BlockId,
     blocks: &'a Blocks,
     /// How many blocks have been started.
     started: usize,
     /// Where `saved_stacks` has the stack at the start of each block.
     entry_stacks: Vec<Option<Range<usize>>>,
-    saved_stacks: Vec<Entry>,
+    saved_stacks: Vec<StackValue>,
 }
 
 impl<'r, 'a> Run<'r, 'a> {
@@ -105,11 +106,11 @@ impl<'r, 'a> Run<'r, 'a> {
         self.started += 1;
         self.stack.clear();
         self.stack.extend_from_slice(&self.saved_stacks[saved.clone()]);
-        // Compiled loops leave the stack as it was, but for the value that `await` and `yield from` send.
+        // A compiled loop leaves the stack unchanged, except for the value that `await` and `yield from` send.
         if is_loop_head && let Some(top) = self.stack.pop() {
-            self.lose(top)?;
-            self.stack.push(Entry::Computed);
-            self.saved_stacks[saved.end - 1] = Entry::Computed;
+            self.escape(top)?;
+            self.stack.push(StackValue::Computed);
+            self.saved_stacks[saved.end - 1] = StackValue::Computed;
         }
         Ok(())
     }
@@ -157,7 +158,7 @@ impl<'r, 'a> Run<'r, 'a> {
         let Some(saved) = self.entry_stacks[block as usize].clone() else {
             let start = self.saved_stacks.len();
             self.saved_stacks.extend_from_slice(&self.stack[..kept]);
-            self.saved_stacks.resize(start + length, Entry::Computed);
+            self.saved_stacks.resize(start + length, StackValue::Computed);
             self.entry_stacks[block as usize] = Some(start..start + length);
             return Ok(());
         };
@@ -165,15 +166,15 @@ impl<'r, 'a> Run<'r, 'a> {
             return Err(NotUnderstood);
         }
         for (depth, at) in saved.enumerate() {
-            let ours = if depth < kept { self.stack[depth] } else { Entry::Computed };
+            let ours = if depth < kept { self.stack[depth] } else { StackValue::Computed };
             if ours != self.saved_stacks[at] {
-                let theirs = std::mem::replace(&mut self.saved_stacks[at], Entry::Computed);
-                // That block has been read with an entry that does not always hold.
-                if theirs != Entry::Computed && (block as usize) < self.started {
+                let theirs = std::mem::replace(&mut self.saved_stacks[at], StackValue::Computed);
+                // That block was already read, assuming a stack entry that this path contradicts.
+                if theirs != StackValue::Computed && (block as usize) < self.started {
                     return Err(NotUnderstood);
                 }
-                self.lose(ours)?;
-                self.lose(theirs)?;
+                self.escape(ours)?;
+                self.escape(theirs)?;
             }
         }
         Ok(())

@@ -10,7 +10,7 @@ use crate::{Value, ValueId};
 
 /// What is known of one value on the stack. Numbers are indices into the lists of the [`Run`].
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(super) enum Entry {
+pub(super) enum StackValue {
     /// Nothing is known.
     Computed,
     /// What a call has in place of a receiver.
@@ -49,7 +49,7 @@ pub(super) enum Entry {
 
 impl Run<'_, '_> {
     #[inline]
-    pub(super) fn pop(&mut self) -> Understood<Entry> {
+    pub(super) fn pop(&mut self) -> Understood<StackValue> {
         let top = self.stack.pop().ok_or(NotUnderstood)?;
         self.lowest = self.lowest.min(self.stack.len());
         Ok(top)
@@ -65,46 +65,51 @@ impl Run<'_, '_> {
     pub(super) fn replace(&mut self, popped: usize, pushed: usize) -> Understood {
         for _ in 0..popped {
             let entry = self.pop()?;
-            self.lose(entry)?;
+            self.escape(entry)?;
         }
         self.reader.spend(pushed)?;
-        self.stack.resize(self.stack.len() + pushed, Entry::Computed);
+        self.stack.resize(self.stack.len() + pushed, StackValue::Computed);
         Ok(())
     }
 
-    /// The value goes where the reader cannot follow it.
+    /// Marks the value as escaping: the reader cannot follow where it goes.
     #[inline]
-    pub(super) fn lose(&mut self, entry: Entry) -> Understood {
+    pub(super) fn escape(&mut self, entry: StackValue) -> Understood {
         match entry {
-            Entry::Access(access) => self.reader.builder.note_usage(access, Usage::Escapes),
+            StackValue::Access(access) => self.reader.builder.note_usage(access, Usage::Escapes),
+            StackValue::Result(callee) => self.reader.findings.escaping_results.push(callee),
             // `x = [x for x in y]` drops the old `x`, and may do so after it has stored the new one.
-            Entry::Saved { index, .. } => {
+            StackValue::Saved { index, .. } => {
                 self.reader.builder.write_variable(self.variables.slots[index as usize], Mode::Store, None);
             }
-            Entry::Module { .. } | Entry::Member { .. } => self.import_unbound(entry)?,
-            Entry::Function(site) => self.sites[site as usize].may_run_later = true,
-            Entry::Cell(slot) if self.variables.is_class_cell(slot) => {}
+            StackValue::Module { .. } | StackValue::Member { .. } => self.import_unbound(entry)?,
+            StackValue::Function(site) => self.sites[site as usize].may_run_later = true,
+            StackValue::Cell(slot) if self.variables.is_class_cell(slot) => {}
             // Through these, code that has not been read could run, or a variable could be stored to.
-            Entry::Cell(_) | Entry::Closure(_) => return Err(NotUnderstood),
-            Entry::Constant(id) if matches!(self.value(id), Value::Code(_)) => return Err(NotUnderstood),
+            StackValue::Cell(_) | StackValue::Closure(_) => return Err(NotUnderstood),
+            StackValue::Constant(id) if matches!(self.value(id), Value::Code(_)) => {
+                return Err(NotUnderstood);
+            }
             _ => {}
         }
         Ok(())
     }
 
-    /// Loses an entry that is used as a key or an argument, and says what it was.
-    pub(super) fn operand(&mut self, entry: Entry) -> Understood<AccessKey> {
-        self.lose(entry)?;
+    /// Consumes an entry that is used as a key or an argument, and returns what it was.
+    pub(super) fn operand(&mut self, entry: StackValue) -> Understood<AccessKey> {
+        self.escape(entry)?;
         let builder = &mut self.reader.builder;
         Ok(match entry {
-            Entry::Access(access) if builder.is_named(access) => AccessKey::Read(access),
+            StackValue::Access(access) if builder.is_named(access) => AccessKey::Read(access),
             // The text may be long and used often, so it is looked at once.
-            Entry::Constant(id) => *self.reader.findings.literals.entry(id).or_insert_with(|| {
-                match &self.reader.decoded.program.values[id] {
-                    Value::Literal(literal) => builder.literal(literal.clone()),
-                    _ => AccessKey::Computed,
-                }
-            }),
+            StackValue::Constant(id) => {
+                *self.reader.findings.literals.entry(id).or_insert_with(|| {
+                    match &self.reader.decoded.program.values[id] {
+                        Value::Literal(literal) => builder.literal(literal.clone()),
+                        _ => AccessKey::Computed,
+                    }
+                })
+            }
             _ => built_in_literal(entry).map_or(AccessKey::Computed, |literal| builder.literal(literal)),
         })
     }
@@ -128,14 +133,14 @@ impl Run<'_, '_> {
 }
 
 /// A literal that is part of its instruction. The numbers are those of CPython's `pycore_opcode_utils.h`.
-pub(super) fn built_in_literal(entry: Entry) -> Option<Constant> {
+pub(super) fn built_in_literal(entry: StackValue) -> Option<Constant> {
     Some(match entry {
-        Entry::Integer(value) => i64::from(value).into(),
-        Entry::Common(7) => Constant::None,
-        Entry::Common(8) => "".into(),
-        Entry::Common(9) => Constant::Bool(true),
-        Entry::Common(10) => Constant::Bool(false),
-        Entry::Common(11) => (-1).into(),
+        StackValue::Integer(value) => i64::from(value).into(),
+        StackValue::Common(7) => Constant::None,
+        StackValue::Common(8) => "".into(),
+        StackValue::Common(9) => Constant::Bool(true),
+        StackValue::Common(10) => Constant::Bool(false),
+        StackValue::Common(11) => (-1).into(),
         _ => return None,
     })
 }

@@ -1,4 +1,4 @@
-//! Which variable an instruction means, and what loading and storing it do.
+//! Which variable an instruction refers to, and the effects of loading and storing it.
 
 use ahash::AHashMap;
 use livescope_activity::builder::{Mode, SlotId, Source};
@@ -6,7 +6,7 @@ use livescope_activity::{ScopeId, ScopeKind, Usage};
 use livescope_syntax::Symbol;
 
 use super::run::Run;
-use super::stack::Entry;
+use super::stack::StackValue;
 use super::{NotUnderstood, Purpose, Reader, Understood};
 use crate::Code;
 use crate::blocks::Blocks;
@@ -17,7 +17,7 @@ use crate::opcodes::Op;
 pub(super) struct Variables {
     /// One for each slot of the frame.
     pub slots: Vec<SlotId>,
-    /// The class whose members names may mean: this code, or the nearest around it.
+    /// The class whose members a name may refer to: this code, or the nearest class around it.
     pub class: Option<usize>,
     /// How many of `slots` are the code's own, if it is a nested class body.
     class_cells: usize,
@@ -80,7 +80,7 @@ impl Run<'_, '_> {
         if self.variables.saves {
             self.reader.spend(self.stack.len())?;
             for entry in self.stack.iter().rev() {
-                if let &Entry::Saved { index: saved, stand_in } = entry
+                if let &StackValue::Saved { index: saved, stand_in } = entry
                     && saved == index
                 {
                     return Ok(stand_in);
@@ -93,11 +93,12 @@ impl Run<'_, '_> {
     pub(super) fn save_variable(&mut self, index: u32) {
         let name = self.code.variables[index as usize];
         let stand_in = self.reader.builder.local_variable(self.variables.scope, name, false);
-        self.stack.push(Entry::Saved { index, stand_in });
+        self.stack.push(StackValue::Saved { index, stand_in });
     }
 
-    /// Whether the compiler made up the variable. Such a one is never followed, so what it is given escapes.
-    fn is_made_up(&self, index: u32) -> bool {
+    /// Whether the variable is a compiler temporary. Aliases through those are not followed, so the stored value
+    /// escapes.
+    fn is_temporary(&self, index: u32) -> bool {
         let symbols = &self.reader.decoded.program.symbols;
         let name = &symbols[self.code.variables[index as usize]];
         self.variables.is_nested
@@ -106,7 +107,7 @@ impl Run<'_, '_> {
     }
 
     pub(super) fn load_variable(&mut self, instruction: &Instruction) -> Understood {
-        if self.is_made_up(instruction.argument) {
+        if self.is_temporary(instruction.argument) {
             return self.replace(0, 1);
         }
         if instruction.is_second {
@@ -119,8 +120,8 @@ impl Run<'_, '_> {
 
     pub(super) fn store_variable(&mut self, index: u32) -> Understood {
         match self.pop()? {
-            Entry::Saved { index: saved, .. } if saved == index => Ok(()),
-            value if self.is_made_up(index) => self.lose(value),
+            StackValue::Saved { index: saved, .. } if saved == index => Ok(()),
+            value if self.is_temporary(index) => self.escape(value),
             value => {
                 let slot = self.slot(index)?;
                 self.store(slot, self.code.variables[index as usize], value)
@@ -139,13 +140,13 @@ impl Run<'_, '_> {
         let sets_module = |next: &Instruction| {
             next.op == Op::StoreName && &program.symbols[code.names[next.argument as usize]] == "__module__"
         };
-        // Every class notes the name of its module, and some their annotations.
+        // Every class body stores its module's name, and some store their annotations.
         let is_bookkeeping = match &program.symbols[name] {
             "__name__" => next.is_some_and(sets_module),
             name => name == "__annotations__" && self.variables.has_annotations,
         };
         if is_bookkeeping && self.variables.is_nested {
-            return self.stack.push(Entry::Computed);
+            return self.stack.push(StackValue::Computed);
         }
         let slot = self.name_slot(name);
         self.load(slot);
@@ -153,18 +154,25 @@ impl Run<'_, '_> {
 
     pub(super) fn load(&mut self, slot: SlotId) {
         let read = self.reader.builder.read_variable(slot, self.span.start..self.span.end);
-        self.stack.push(Entry::Access(read));
+        self.stack.push(StackValue::Access(read));
     }
 
-    pub(super) fn store(&mut self, slot: SlotId, name: Symbol, value: Entry) -> Understood {
+    pub(super) fn store(&mut self, slot: SlotId, name: Symbol, value: StackValue) -> Understood {
+        if matches!(value, StackValue::Function(_)) && !self.code.has_namespace() {
+            self.reader.findings.plain_definitions.push(name);
+        }
         let source = match value {
-            Entry::Access(read) if self.reader.builder.is_named(read) => {
+            StackValue::Access(read) if self.reader.builder.is_named(read) => {
                 self.reader.builder.note_usage(read, Usage::Aliased);
                 Some(Source::Alias(read))
             }
-            Entry::Result(callee) if self.reader.builder.is_named(callee) => Some(Source::Instance(callee)),
-            Entry::Module { .. } | Entry::Member { .. } => Some(self.import_into(slot, name, value)?),
-            _ => self.lose(value).map(|()| None)?,
+            StackValue::Result(callee) if self.reader.builder.is_named(callee) => {
+                Some(Source::Instance(callee))
+            }
+            StackValue::Module { .. } | StackValue::Member { .. } => {
+                Some(self.import_into(slot, name, value)?)
+            }
+            _ => self.escape(value).map(|()| None)?,
         };
         self.reader.builder.write_variable(slot, Mode::Store, source);
         Ok(())

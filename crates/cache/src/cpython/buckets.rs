@@ -15,7 +15,7 @@ use crate::identity_map::IdentityMap;
 pub struct Buckets(Arc<Lock<IdentityMap<PyWeakKey, Py<PyDict>>>>);
 
 impl Buckets {
-    /// Whether there is a value under both keys. It makes no bucket.
+    /// Whether there is a value for `key` and `subkey`. It creates no bucket.
     ///
     /// It is a `TypeError` if `key` cannot be weakly referenced.
     #[inline]
@@ -43,7 +43,7 @@ impl Buckets {
         self.0.with(py, |buckets| buckets.len_with_dead())
     }
 
-    /// Shows the buckets to the collector.
+    /// Visits the buckets for Python's garbage collector.
     pub fn traverse(&self, visit: PyVisit<'_>) -> Result<(), PyTraverseError> {
         self.0.traverse(visit, |buckets, visit| buckets.values().try_for_each(|bucket| visit.call(bucket)))
     }

@@ -9,8 +9,8 @@ use crate::identity_map::WeakKey;
 pub(super) struct PyWeakKey(Py<PyWeakrefReference>);
 
 impl PyWeakKey {
-    /// `on_death` gets the address that `key` had. Python skips it at the recursion limit, so a table
-    /// must still ask `is_alive`.
+    /// `on_death` gets the address that `key` had. Python skips the callback at the recursion limit, so a table
+    /// must still check `is_alive`.
     pub(super) fn new(
         key: &Bound<'_, PyAny>,
         on_death: impl Fn(Python<'_>, usize) + Send + Sync + 'static,

@@ -6,10 +6,10 @@ use pyo3::prelude::*;
 use super::weak_key::{PyWeakKey, address};
 use crate::identity_map::IdentityMap;
 
-/// A map keyed by object identity, for use as a `static`. An entry goes when its key dies.
+/// A map keyed by object identity, for use as a `static`. An entry is removed when its key dies.
 ///
-/// The collector cannot see the values, so one that refers to its own key keeps it for good. Values are
-/// cloned under a [`Lock`], so `V::clone` must be plain Rust, as it is for an `Arc`.
+/// The garbage collector cannot see the values, so a value that refers to its own key leaks it. Values are cloned
+/// under a [`Lock`], so `V::clone` must not run Python code. An `Arc` is fine.
 pub struct WeakMap<V> {
     entries: Lock<IdentityMap<PyWeakKey, V>>,
 }
@@ -20,13 +20,13 @@ impl<V: Clone + Send + 'static> WeakMap<V> {
         Self { entries: Lock::new(IdentityMap::new()) }
     }
 
-    /// The value for this very object.
+    /// The value for this object, by identity.
     #[inline]
     pub fn get(&self, key: &Bound<'_, PyAny>) -> Option<V> {
         self.entries.with(key.py(), |entries| entries.get(address(key)).cloned())
     }
 
-    /// Stores `value` unless `key` already has one, and returns the one that it then has.
+    /// Stores `value` unless `key` already has one, and returns the stored value.
     ///
     /// It is a `TypeError` if `key` cannot be weakly referenced.
     pub fn insert(&'static self, key: &Bound<'_, PyAny>, value: V) -> PyResult<V> {
@@ -46,7 +46,7 @@ impl<V: Clone + Send + 'static> WeakMap<V> {
         Ok(())
     }
 
-    /// A weak reference whose death removes the entry.
+    /// A weak reference that removes the entry when `key` dies.
     fn weak_key(&'static self, key: &Bound<'_, PyAny>) -> PyResult<PyWeakKey> {
         PyWeakKey::new(key, |py, address| {
             drop(self.entries.with(py, |entries| entries.remove_if_dead(address)))

@@ -1,6 +1,6 @@
 //! Dependencies as a graph for Graphviz.
 
-use livescope::snapshot::Dependency;
+use livescope::manifest::Dependency;
 
 use super::selection::Selection;
 use crate::text::escape;

@@ -3,7 +3,7 @@
 use std::collections::{HashMap, HashSet, VecDeque};
 use std::fs;
 
-use livescope::snapshot::{Dependency, DependencyKind, Manifest, Owner};
+use livescope::manifest::{Dependency, DependencyKind, Manifest, Owner};
 
 use crate::arguments::Deps;
 
@@ -12,7 +12,7 @@ pub struct Selection<'a> {
     pub has_depth_limit: bool,
     /// By dependency.
     is_shown: Vec<bool>,
-    /// By owner: the fewest names that lead to it from the target.
+    /// For each owner, the length of the shortest path to it from the target.
     depths: Vec<Option<usize>>,
     has_no_problem: bool,
     generated: usize,
@@ -61,7 +61,7 @@ impl<'a> Selection<'a> {
         self.depths[owner]
     }
 
-    /// What was left out, so that nobody takes the tree for all that the key covers.
+    /// Says what was left out, so that the tree is not mistaken for everything that the key covers.
     pub fn summary(&self) -> Option<String> {
         if self.has_no_problem {
             return Some("nothing is opaque or unwatched".into());

@@ -2,13 +2,13 @@
 
 use std::collections::VecDeque;
 
-use livescope::snapshot::{Dependency, DependencyKind};
+use livescope::manifest::{Dependency, DependencyKind};
 
 use super::selection::Selection;
 use crate::text::{HEADING, NAME, QUIET, UNKNOWN, escape};
 
-/// What lies deeper starts a tree of its own, so that a long chain of helpers stays readable.
-const DEEPEST: usize = 8;
+/// Deeper levels start a separate tree, so that a long chain of helpers stays readable.
+const MAX_DEPTH: usize = 8;
 
 pub fn render(selection: &Selection<'_>) -> String {
     let manifest = selection.manifest;
@@ -43,10 +43,10 @@ struct Tree<'a> {
 }
 
 impl Tree<'_> {
-    /// The owners in the value that read something and have no place in the tree yet.
+    /// The owners in the value that have dependencies and are not yet shown in the tree.
     fn claim(&mut self, dependency: &Dependency, depth: usize) -> Vec<usize> {
         let selection = self.selection;
-        // Under a limit, an owner goes where it is nearest, so that all of it that fits is shown.
+        // With `--depth`, show an owner at its shallowest position, so that as much as possible of it fits.
         let belongs = |owner| !selection.has_depth_limit || selection.depth(owner) == Some(depth);
         let entered = dependency.enters.iter().copied();
         let reading = entered.filter(|&owner| selection.reads(owner).next().is_some() && belongs(owner));
@@ -73,7 +73,7 @@ impl Tree<'_> {
                 && dependency.enters.iter().any(|&owner| selection.reads(owner).next().is_some())
             {
                 notes.push("shown elsewhere".into());
-            } else if !inside.is_empty() && indent == DEEPEST {
+            } else if !inside.is_empty() && indent == MAX_DEPTH {
                 notes.push("continued below".into());
             }
             let notes = if notes.is_empty() {
@@ -86,7 +86,7 @@ impl Tree<'_> {
             self.lines.push(format!(
                 "{QUIET}{margin}{branch}{QUIET:#}{NAME}{name}{NAME:#} = {value}{notes}{caveats}"
             ));
-            if indent == DEEPEST {
+            if indent == MAX_DEPTH {
                 self.later.extend(inside.into_iter().map(|owner| (owner, depth + 1)));
             } else {
                 self.branches(&inside, &format!("{margin}{trunk}"), indent + 1, depth + 1);

@@ -6,7 +6,7 @@ use livescope::syntax::text::Definition;
 use super::chains::{Chain, Outcome};
 use crate::text::{FAULT, NAME, QUIET, UNKNOWN, cut};
 
-const WIDEST_VALUE: usize = 48;
+const MAX_VALUE_WIDTH: usize = 48;
 
 /// `others` are further labels, such as those of `--flow`.
 pub fn render(
@@ -21,7 +21,7 @@ pub fn render(
 
 fn label(chain: &Chain) -> Option<Label> {
     let (text, style) = match &chain.outcome {
-        Outcome::Known { value, .. } => (cut(value, WIDEST_VALUE), NAME),
+        Outcome::Known { value, .. } => (cut(value, MAX_VALUE_WIDTH), NAME),
         Outcome::Unknown(why) => (format!("? {why}"), UNKNOWN),
         Outcome::Fault(why) => (format!("! {why}"), FAULT),
         Outcome::AtRunTime => return None,

@@ -1,4 +1,4 @@
-//! The longest chains of a function, in words: `np.linalg.norm`, without `np` and `np.linalg`.
+//! A function's longest dotted names, described for display: `np.linalg.norm`, but not `np` or `np.linalg`.
 
 use std::collections::{HashMap, HashSet};
 use std::ops::Range;
@@ -11,7 +11,7 @@ use pyo3::prelude::*;
 
 use crate::nearest;
 use crate::text::escape;
-use crate::values::{defined_in, location, module_place, short_path, show};
+use crate::values::{defined_in, location, module_location, short_path, show};
 
 /// One read. Its strings are safe to print.
 pub struct Chain {
@@ -128,11 +128,11 @@ impl<'a> Describer<'a, '_> {
         Ok(Outcome::Known { value: shown, defined_in })
     }
 
-    /// Data does not record where it was made, so this names the nearest module or scope that holds it.
+    /// Plain data does not record where it was defined, so this names the nearest module or scope that holds it.
     fn holder(&self, reference: Reference<'a>) -> PyResult<String> {
         let mut prefixes = self.with_prefixes(reference).filter_map(|prefix| prefix.value());
         let module = prefixes.find(|value| value.bind(self.py).is_instance_of::<PyModule>());
-        if let Some(place) = module.and_then(|module| module_place(module.bind(self.py))) {
+        if let Some(place) = module.and_then(|module| module_location(module.bind(self.py))) {
             return Ok(place);
         }
         Ok(match reference.kind() {

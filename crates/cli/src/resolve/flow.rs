@@ -9,7 +9,7 @@ use crate::text::QUIET;
 /// Room for a line's number.
 const MARGIN: usize = 8;
 
-/// The lists of each block that are not empty, at its keyword. They share one label if that fits in `columns`.
+/// Labels each block's keyword with its non-empty variable lists. They share one label if that fits in `columns`.
 pub fn labels(analysis: &Analysis, columns: Option<usize>) -> Result<Vec<Label>, Error> {
     let Some((tree, activity)) = analysis.tree().zip(analysis.activity()) else { return Ok(Vec::new()) };
     let (flow, mut labels) = (Flow::of(tree, &activity)?, Vec::new());
@@ -19,6 +19,7 @@ pub fn labels(analysis: &Analysis, columns: Option<usize>) -> Result<Vec<Label>,
             ("outputs", flow.names(&block.outputs)),
             ("carried", flow.names(&block.carried)),
             ("maybe unbound", flow.names(&block.maybe_unbound)),
+            ("mutated", flow.names(&block.mutated)),
             ("exits", block.exits.iter().map(|exit| exit.as_str()).collect()),
         ];
         let filled = lists.into_iter().filter(|(_, names)| !names.is_empty());

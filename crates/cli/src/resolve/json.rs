@@ -13,11 +13,11 @@ struct Function {
     function: String,
     file: String,
     line: u32,
-    references: Vec<Entry>,
+    references: Vec<JsonReference>,
 }
 
 #[derive(Serialize)]
-struct Entry {
+struct JsonReference {
     name: String,
     line: u32,
     column: u32,
@@ -36,8 +36,8 @@ pub fn line(py: Python<'_>, resolution: &Resolution) -> PyResult<String> {
     Ok(json(&Function { function: lossy(function.getattr("__qualname__")?.cast()?), file, line, references }))
 }
 
-fn entry(py: Python<'_>, reference: Reference<'_>) -> PyResult<Entry> {
-    Ok(Entry {
+fn entry(py: Python<'_>, reference: Reference<'_>) -> PyResult<JsonReference> {
+    Ok(JsonReference {
         name: reference.name().to_string(),
         line: reference.position().line,
         column: reference.position().column,

@@ -14,7 +14,7 @@ use pyo3::prelude::*;
 use pyo3::types::PyDict;
 
 use crate::arguments::{Assignment, Resolve};
-use crate::failure::{Failure, complain};
+use crate::failure::{Failure, print_error};
 use crate::output::Output;
 use crate::target::{Member, Target};
 use crate::text::{HEADING, QUIET, escape, lossy};
@@ -50,7 +50,7 @@ pub fn run(target: &Target<'_>, options: &Resolve, output: &mut Output<'_>) -> R
             faults.extend(chains::faults(py, &resolution)?);
         }
     }
-    faults.iter().for_each(|fault| complain(fault));
+    faults.iter().for_each(|fault| print_error(fault));
     Ok(if faults.is_empty() { Verdict::Clean } else { Verdict::Found })
 }
 
@@ -104,7 +104,7 @@ fn evaluate_arguments<'py>(
             let hint = nearest::hint(name, parameters.map(ToString::to_string));
             return Err(Failure::Explained(format!("{} has no parameter '{name}'{hint}", target.text)));
         }
-        // With locals of its own, a `:=` leaves the module as it was.
+        // Separate locals keep a `:=` from changing the module's globals.
         let value = eval.call1((expression, target.module.getattr("__dict__")?, PyDict::new(py)));
         Ok((
             name.clone(),

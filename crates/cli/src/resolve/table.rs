@@ -13,13 +13,13 @@ const HEADINGS: [&str; 5] = ["line", "name", "kind", "value", "defined in"];
 const VALUE: usize = 3;
 const GAP: &str = "  ";
 /// With less room than this for values, the list reads better.
-const NARROWEST_VALUE: usize = 24;
-const WIDEST_VALUE: usize = 60;
+const MIN_VALUE_WIDTH: usize = 24;
+const MAX_VALUE_WIDTH: usize = 60;
 
 struct Row {
     cells: [String; 5],
     value_style: Style,
-    /// A reason is ours and short, so it is shown whole.
+    /// Only values are truncated. Reasons are short, and are shown in full.
     is_value: bool,
 }
 
@@ -62,17 +62,17 @@ fn lay_out(rows: &[Row], columns: usize) -> Vec<String> {
     if rows.is_empty() {
         return Vec::new();
     }
-    // A reason runs on into the last column, which is empty beside it.
+    // A reason may overflow into the last column, which is empty in its row.
     let mut widths: [usize; 5] = std::array::from_fn(|column| {
         let cells = rows.iter().filter(|row| row.is_value || column != VALUE);
         cells.map(|row| row.cells[column].width()).fold(HEADINGS[column].len(), usize::max)
     });
     let others = widths.iter().sum::<usize>() - widths[VALUE] + GAP.len() * widths.len();
     let room = columns.saturating_sub(others);
-    if room < widths[VALUE].min(NARROWEST_VALUE) {
+    if room < widths[VALUE].min(MIN_VALUE_WIDTH) {
         return rows.iter().flat_map(|row| list_entry(row, widths[0], columns)).collect();
     }
-    widths[VALUE] = widths[VALUE].min(room).min(WIDEST_VALUE);
+    widths[VALUE] = widths[VALUE].min(room).min(MAX_VALUE_WIDTH);
 
     let headings = Row { cells: HEADINGS.map(Into::into), value_style: QUIET, is_value: true };
     let mut lines = table_entry(&headings, QUIET, &widths, columns);

@@ -19,7 +19,7 @@ pub fn loaded<'py>(py: Python<'py>, name: &str) -> PyResult<Option<Bound<'py, Py
 
 /// Imports `path.py` or `package.module`.
 pub fn import<'py>(py: Python<'py>, place: &str) -> Result<Bound<'py, PyAny>, Failure> {
-    // The command's own imports come first: the target's folder may hold files with these names.
+    // Import what the command needs first, because the target's folder may shadow these modules.
     for module in ["importlib.util", "pkgutil", "reprlib"] {
         py.import(module)?;
     }
@@ -91,7 +91,8 @@ fn import_file<'py>(py: Python<'py>, file: &Path) -> PyResult<Bound<'py, PyAny>>
     import_module(py, &parts.join("."))
 }
 
-/// A top-level name that imports `file`. If `wanted` does not, as for a `time.py`, loads it under another.
+/// A top-level module name for `file`. If `wanted` would import something else, as for a `time.py`, the file is
+/// loaded under another name.
 fn name_for(py: Python<'_>, wanted: &str, file: &Path) -> PyResult<String> {
     let util = py.import("importlib.util")?;
     let mut name = wanted.replace('.', "_");

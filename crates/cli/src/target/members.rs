@@ -1,4 +1,4 @@
-//! The functions that a module, a class or a property stands for.
+//! Expanding a module, a class or a property into its functions.
 
 use std::collections::HashSet;
 
@@ -72,7 +72,7 @@ pub fn classes_of<'py>(module: &Bound<'py, PyModule>) -> PyResult<Vec<Member<'py
     Ok(module.dict().copy()?.into_iter().filter_map(class).collect())
 }
 
-/// Where a function must have been written, to count.
+/// The module or class in which a function must be defined to be included.
 enum Home<'py> {
     Module { globals: Bound<'py, PyAny> },
     Class { prefix: String, globals: Option<Bound<'py, PyAny>> },
@@ -158,7 +158,8 @@ impl<'py> Search<'py> {
     }
 }
 
-/// What is registered with a `functools.singledispatch`. These are often all named `_`, hiding each other.
+/// The implementations registered with a `functools.singledispatch`. They are often all named `_`, so the module
+/// holds only the last.
 fn overloads<'py>(member: &Member<'py>) -> PyResult<Vec<Member<'py>>> {
     let Ok(function) = member.callable.cast::<PyFunction>() else { return Ok(Vec::new()) };
     let registry = function.getattr_opt("registry")?.map(Bound::cast_into::<PyMappingProxy>);

@@ -58,12 +58,12 @@ impl<'py> Target<'py> {
         self.module.py()
     }
 
-    /// Whether it is a module or a class, which stands for all its functions.
+    /// Whether it is a module or a class, which expands to all its functions.
     pub fn is_group(&self) -> bool {
         self.object.is_instance_of::<PyModule>() || self.object.is_instance_of::<PyType>()
     }
 
-    /// The functions that it stands for, in the order of their definitions. There is at least one.
+    /// Its functions, in the order of their definitions. There is at least one.
     pub fn members(&self) -> Result<Vec<Member<'py>>, Failure> {
         let name = self.name.as_deref().unwrap_or_default();
         if !self.is_group() {
@@ -77,7 +77,7 @@ impl<'py> Target<'py> {
         Ok(members)
     }
 
-    /// Like [`members`](Self::members), but a class stands for itself, with its attributes and bases.
+    /// Like [`members`](Self::members), but a class is kept whole, with its attributes and bases.
     pub fn definitions(&self) -> Result<Vec<Member<'py>>, Failure> {
         let name = self.name.as_deref().unwrap_or_default();
         if self.object.is_instance_of::<PyType>() {
@@ -96,7 +96,8 @@ impl<'py> Target<'py> {
     }
 }
 
-/// The file or module, and the name after the colon. A colon in a drive or folder name is not that one.
+/// Splits the target into the file or module, and the name after the colon. Colons in drive and folder names are
+/// skipped.
 fn split(text: &str) -> (&str, Option<&str>) {
     match text.rsplit_once(':') {
         Some((place, name)) if !name.contains(path::is_separator) && !Path::new(text).is_file() => {

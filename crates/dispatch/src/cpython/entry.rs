@@ -1,7 +1,6 @@
 //! One result, with what decides whether it still holds.
 
 use std::cell::RefCell;
-use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::sync::{Arc, Weak};
 
 use pyo3::prelude::*;
@@ -9,72 +8,106 @@ use pyo3::types::PyWeakrefReference;
 use pyo3::{PyTraverseError, PyVisit};
 
 use super::Object;
-use super::guard::SharedGuard;
+use super::compiler::SettingsId;
+use super::equality::are_built_alike;
 use super::key::{Key, KeyParts};
+use super::lru::Age;
+use super::shared_guard::SharedGuard;
 use super::store::{Entries, ResultStore};
 use super::table::Table;
 
 /// It is listed in a table, which finds it, and in a store, which shows the collector what it holds.
 pub(super) struct Entry {
     pub key: Key,
+    pub address_hash: u64,
     pub parts: Box<[Py<PyAny>]>,
     pub result: Py<PyAny>,
-    pub target_guard: Py<SharedGuard>,
-    pub argument_guards: Box<[Py<SharedGuard>]>,
-    /// When it was last used, and the time under which the table has it filed.
-    pub used: AtomicU64,
-    pub filed: AtomicU64,
+    pub guards: Guards,
+    pub age: Age,
     /// References to the target and its receiver, whose callbacks discard the entry.
-    death_notices: Vec<Py<PyWeakrefReference>>,
+    owner_references: Vec<Py<PyWeakrefReference>>,
     table: Weak<Table>,
     pub store: Weak<Entries>,
+}
+
+/// What a result depends on, besides its key.
+pub(super) struct Guards {
+    pub target: Py<SharedGuard>,
+    /// For each key part that could change, its index and its guard.
+    pub arguments: Box<[(usize, Py<SharedGuard>)]>,
+    pub settings: SettingsId,
+}
+
+impl Guards {
+    pub fn all(&self) -> impl Iterator<Item = &Py<SharedGuard>> {
+        [&self.target].into_iter().chain(self.arguments.iter().map(|(_, shared)| shared))
+    }
+
+    /// Those that no longer hold. The guards in `current` have just been checked.
+    pub fn stale_among(&self, py: Python<'_>, current: &Self) -> PyResult<Vec<&SharedGuard>> {
+        let mut stale = Vec::new();
+        for (shared, checked) in self.all().zip(current.all().map(Some).chain(std::iter::repeat(None))) {
+            if !checked.is_some_and(|checked| checked.is(shared)) && !shared.get().guard.holds(py)? {
+                stale.push(shared.get());
+            }
+        }
+        Ok(stale)
+    }
+
+    /// Whether the arguments had the same values when the guards were made.
+    pub fn have_same_fingerprints(&self, other: &Self) -> bool {
+        let fingerprint = |(index, shared): &(usize, Py<SharedGuard>)| (*index, shared.get().fingerprint);
+        self.arguments.iter().map(fingerprint).eq(other.arguments.iter().map(fingerprint))
+    }
+}
+
+impl AsRef<Age> for Entry {
+    fn as_ref(&self) -> &Age {
+        &self.age
+    }
 }
 
 impl Entry {
     pub fn new(
         (key, parts): (Key, &KeyParts<'_>),
         result: &Object<'_>,
-        target_guard: Bound<'_, SharedGuard>,
-        argument_guards: Vec<Py<SharedGuard>>,
+        guards: Guards,
         table: &Arc<Table>,
         store: &ResultStore,
     ) -> Self {
-        let entry = Self {
+        Self {
             key,
+            address_hash: parts.address_hash(key.target),
             parts: parts.values.iter().map(|part| part.clone().unbind()).collect(),
             result: result.clone().unbind(),
-            target_guard: target_guard.unbind(),
-            argument_guards: argument_guards.into(),
-            used: AtomicU64::new(0),
-            filed: AtomicU64::new(0),
-            death_notices: Vec::new(),
+            guards,
+            age: Age::default(),
+            owner_references: Vec::new(),
             table: Arc::downgrade(table),
             store: Arc::downgrade(&store.entries),
-        };
-        for shared in entry.guards() {
-            shared.get().uses.fetch_add(1, Relaxed);
         }
-        entry
+    }
+
+    /// Whether the result is sure to be right for these parts too, if its guards hold.
+    pub fn fits(&self, parts: &KeyParts<'_>) -> PyResult<bool> {
+        for &(index, _) in &self.guards.arguments {
+            let Some(new) = parts.values.get(index) else { return Ok(false) };
+            if !are_built_alike(self.parts[index].bind(new.py()), new)? {
+                return Ok(false);
+            }
+        }
+        parts.are_equal_to(&self.parts)
     }
 
     /// Has the entry discarded when `object` dies. One that takes no weak reference is kept alive by the guard.
     pub fn discard_with(&mut self, object: &Object<'_>) -> PyResult<()> {
         let on_death = Py::new(object.py(), OnDeath { table: self.table.clone(), key: self.key })?;
-        self.death_notices.extend(PyWeakrefReference::new_with(object, on_death).map(Bound::unbind));
+        self.owner_references.extend(PyWeakrefReference::new_with(object, on_death).map(Bound::unbind));
         Ok(())
     }
 
     fn has_lost_target(&self, py: Python<'_>) -> bool {
-        self.death_notices.iter().any(|reference| reference.bind(py).upgrade().is_none())
-    }
-
-    pub fn guards(&self) -> impl Iterator<Item = &Py<SharedGuard>> {
-        [&self.target_guard].into_iter().chain(&self.argument_guards)
-    }
-
-    #[inline]
-    pub fn argument_guards_hold(&self, py: Python<'_>) -> bool {
-        self.argument_guards.iter().all(|shared| shared.get().guard.holds(py))
+        self.owner_references.iter().any(|reference| reference.bind(py).upgrade().is_none())
     }
 
     /// Takes it out of its table and its store. The caller's reference outlives both locks.
@@ -88,8 +121,8 @@ impl Entry {
     pub fn traverse(&self, visit: PyVisit<'_>) -> Result<(), PyTraverseError> {
         visit.call(&self.result)?;
         self.parts.iter().try_for_each(|part| visit.call(part))?;
-        self.death_notices.iter().try_for_each(|reference| visit.call(reference))?;
-        self.guards().try_for_each(|shared| visit.call(shared))
+        self.owner_references.iter().try_for_each(|reference| visit.call(reference))?;
+        self.guards.all().try_for_each(|shared| visit.call(shared))
     }
 }
 

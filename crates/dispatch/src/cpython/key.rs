@@ -1,13 +1,12 @@
 //! What tells one call from another.
 
-use std::hash::{Hash, Hasher};
-
-use livescope_runtime::method_parts;
+use livescope_runtime::{is_method, method_parts};
 use pyo3::prelude::*;
-use pyo3::types::{PyComplex, PyDict, PyFloat, PyFrozenSet, PyTuple};
-use smallvec::{SmallVec, smallvec};
+use pyo3::types::PyType;
+use smallvec::SmallVec;
 
 use super::Object;
+use super::equality::are_equal;
 
 /// The addresses of a callable. A bound method is made anew on each use, so it goes by what it binds.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
@@ -20,28 +19,20 @@ pub(super) struct Identity {
 impl Identity {
     #[inline(always)]
     pub fn of(callable: &Object<'_>) -> PyResult<Self> {
-        Ok(match method_parts(callable)? {
-            Some((function, receiver)) => {
-                Self { function: function.as_ptr().addr(), receiver: receiver.as_ptr().addr() }
-            }
-            None => Self { function: callable.as_ptr().addr(), receiver: 0 },
-        })
+        if is_method(callable)
+            && let Some((function, receiver)) = method_parts(callable)?
+        {
+            return Ok(Self { function: function.as_ptr().addr(), receiver: receiver.as_ptr().addr() });
+        }
+        Ok(Self { function: callable.as_ptr().addr(), receiver: 0 })
     }
 }
 
 /// Equal for calls that may share a result.
-#[derive(Clone, Copy, PartialEq, Eq)]
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
 pub(super) struct Key {
-    target: Identity,
+    pub target: Identity,
     parts_hash: u64,
-}
-
-impl Hash for Key {
-    #[inline]
-    fn hash<H: Hasher>(&self, state: &mut H) {
-        let Identity { function, receiver } = self.target;
-        state.write_u64(function as u64 ^ (receiver as u64).rotate_left(29) ^ self.parts_hash);
-    }
 }
 
 impl Key {
@@ -55,51 +46,47 @@ impl Key {
 #[derive(Default)]
 pub(super) struct KeyParts<'py> {
     pub values: SmallVec<[Object<'py>; 12]>,
-    hash: u64,
 }
 
 impl<'py> KeyParts<'py> {
-    /// Adds a value that counts by equality. Its `__hash__` may be Python code.
     #[inline(always)]
-    pub fn push(&mut self, value: Object<'py>) -> PyResult<()> {
-        self.mix(value.hash()? as u64);
+    pub fn push(&mut self, value: Object<'py>) {
         self.values.push(value);
-        Ok(())
     }
 
-    /// Adds the class of `instance`, which counts by identity.
-    #[inline]
-    pub fn push_class_of(&mut self, instance: &Object<'py>) {
-        self.mix(instance.get_type_ptr().addr() as u64);
-        self.values.push(instance.get_type().into_any());
+    /// Adds the length of a run of parts, or a marker, so that two ways to divide the same values differ.
+    pub fn push_number(&mut self, py: Python<'py>, number: isize) {
+        let Ok(number) = number.into_pyobject(py);
+        self.push(number.into_any());
     }
 
-    /// Adds the length of a run of parts, so that two ways to divide the same values differ.
-    pub fn push_count(&mut self, py: Python<'py>, count: usize) -> PyResult<()> {
-        self.push(count.into_pyobject(py)?.into_any())
+    /// Hashes the parts by value, which may run Python code. A class goes by its address, whatever its metaclass says.
+    pub fn key(&self, target: Identity) -> PyResult<Key> {
+        let mut parts_hash = 0;
+        for part in &self.values {
+            let hash =
+                if part.is_instance_of::<PyType>() { part.as_ptr().addr() } else { part.hash()? as usize };
+            parts_hash = mix(parts_hash, hash);
+        }
+        Ok(Key { target, parts_hash })
     }
 
-    #[inline]
-    fn mix(&mut self, hash: u64) {
-        self.hash = (self.hash.rotate_left(23) ^ hash).wrapping_add(1).wrapping_mul(0x9e37_79b9_7f4a_7c15);
-    }
-
-    #[inline]
-    pub fn key(&self, target: Identity) -> Key {
-        Key { target, parts_hash: self.hash }
+    /// Hashes the target and the parts by address.
+    #[inline(always)]
+    pub fn address_hash(&self, target: Identity) -> u64 {
+        hash_of_addresses(target, self.values.iter().map(|part| part.as_ptr().addr()))
     }
 
     /// Whether an earlier call had these very objects. No Python code runs.
-    #[inline]
+    #[inline(always)]
     pub fn are_identical_to(&self, earlier: &[Py<PyAny>]) -> bool {
-        let values = self.values.as_slice();
-        earlier.len() == values.len() && (0..values.len()).all(|index| earlier[index].is(&values[index]))
+        earlier.len() == self.values.len() && earlier.iter().zip(&self.values).all(|(old, new)| old.is(new))
     }
 
     /// Whether an earlier call had equal parts.
-    pub fn matches(&self, earlier: &[Py<PyAny>]) -> PyResult<bool> {
+    pub fn are_equal_to(&self, earlier: &[Py<PyAny>]) -> PyResult<bool> {
         for (old, new) in earlier.iter().zip(&self.values) {
-            if !old.is(new) && !is_same_value(old.bind(new.py()), new)? {
+            if !old.is(new) && (new.is_instance_of::<PyType>() || !are_equal(old.bind(new.py()), new)?) {
                 return Ok(false);
             }
         }
@@ -107,35 +94,38 @@ impl<'py> KeyParts<'py> {
     }
 }
 
-/// Equal, and of one class, also inside tuples and frozen sets. `0.0` is not `-0.0`.
-fn is_same_value<'py>(old: &Bound<'py, PyAny>, new: &Bound<'py, PyAny>) -> PyResult<bool> {
-    let mut pairs: SmallVec<[_; 4]> = smallvec![(old.clone(), new.clone())];
-    while let Some((old, new)) = pairs.pop() {
-        let is_same = if old.is(&new) || old.get_type_ptr() != new.get_type_ptr() {
-            old.is(&new)
-        } else if let (Ok(old_float), Ok(new_float)) = (old.cast::<PyFloat>(), new.cast::<PyFloat>()) {
-            old_float.value().to_bits() == new_float.value().to_bits() && old.eq(&new)?
-        } else if let (Ok(old), Ok(new)) = (old.cast_exact::<PyComplex>(), new.cast_exact::<PyComplex>()) {
-            let bits = |number: &Bound<'py, PyComplex>| [number.real(), number.imag()].map(f64::to_bits);
-            bits(old) == bits(new)
-        } else if let (Ok(old_items), Ok(new_items)) = (old.cast::<PyTuple>(), new.cast::<PyTuple>()) {
-            pairs.extend(old_items.iter().zip(new_items));
-            old_items.len() == new_items.len() && (old.is_exact_instance_of::<PyTuple>() || old.eq(&new)?)
-        } else if let (Ok(old), Ok(new)) = (old.cast_exact::<PyFrozenSet>(), new.cast_exact::<PyFrozenSet>())
-        {
-            let twins = PyDict::new(old.py());
-            old.iter().try_for_each(|member| twins.set_item(&member, &member))?;
-            let before = pairs.len();
-            for member in new {
-                pairs.extend(twins.get_item(&member)?.map(|twin| (twin, member)));
-            }
-            old.len() == new.len() && pairs.len() - before == new.len()
-        } else {
-            old.eq(&new)?
-        };
-        if !is_same {
-            return Ok(false);
-        }
+#[inline(always)]
+fn mix(state: u64, word: usize) -> u64 {
+    let product = u128::from((state ^ word as u64).wrapping_add(1)) * 0x9e37_79b9_7f4a_7c15;
+    product as u64 ^ (product >> 64) as u64
+}
+
+/// It multiplies only once, since each step of a chain of multiplications would wait for the last.
+#[inline(always)]
+fn hash_of_addresses(target: Identity, parts: impl Iterator<Item = usize>) -> u64 {
+    let start = target.function as u64 ^ (target.receiver as u64).rotate_left(29);
+    mix(parts.fold(start, |state, part| state.rotate_left(19).wrapping_add(part as u64)), 0)
+}
+
+#[cfg(test)]
+mod tests {
+    use ahash::AHashSet;
+
+    use super::*;
+
+    #[test]
+    fn neighbouring_objects_in_any_order_spread_over_a_table() {
+        let target = Identity { function: 0x7f00_0000_1000, receiver: 0 };
+        let addresses = || (0..32).map(|index| 0x7f00_0000_2000 + 32 * index);
+        let pairs = addresses().flat_map(|first| addresses().map(move |second| [first, second]));
+        let hashes: AHashSet<_> = pairs.map(|pair| hash_of_addresses(target, pair.into_iter())).collect();
+        assert_eq!(hashes.len(), 1024);
+        assert!(hashes.iter().map(|hash| hash % 1024).collect::<AHashSet<_>>().len() > 512);
     }
-    Ok(true)
+
+    #[test]
+    fn a_part_that_hashes_to_zero_still_counts() {
+        assert_ne!(mix(0, 0), 0);
+        assert_ne!(mix(mix(0, 0), 1), mix(mix(0, 1), 0));
+    }
 }

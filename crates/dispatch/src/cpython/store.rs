@@ -4,15 +4,13 @@ use std::sync::Arc;
 
 use ahash::AHashMap;
 use livescope_runtime::{Lock, intern};
+use livescope_snapshot::cpython::STORE_ATTRIBUTE;
 use pyo3::prelude::*;
 use pyo3::sync::critical_section::with_critical_section;
 use pyo3::types::{PyDict, PyFunction, PyTuple, PyType};
 use pyo3::{PyTraverseError, PyVisit};
 
 use super::entry::{Entry, discard_all};
-
-/// The attribute of a function in which `cached` keeps its results.
-pub const STORE_ATTRIBUTE: &str = "__livescope_cached__";
 
 /// By their addresses.
 pub(super) type Entries = Lock<AHashMap<usize, Arc<Entry>>>;

@@ -5,15 +5,19 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 use ahash::AHashMap;
-use livescope_runtime::{Lock, Once, Turn, take_turn};
+use hashbrown::HashTable;
+use livescope_runtime::{Lock, Once, Turn, enter, take_turn};
+use pyo3::exceptions::PyTypeError;
 use pyo3::prelude::*;
 use pyo3::types::IntoPyDict;
 use smallvec::SmallVec;
 
 use super::Object;
+use super::compiler::SettingsId;
 use super::entry::{Entry, discard_all};
-use super::guard::SharedGuard;
-use super::key::{Key, KeyParts};
+use super::key::{Identity, Key, KeyParts};
+use super::lru::Lru;
+use super::shared_guard::SharedGuard;
 
 /// Key parts that differ may still hash alike.
 type Bucket = SmallVec<[Arc<Entry>; 1]>;
@@ -25,16 +29,25 @@ pub(super) struct Table {
     misses: AtomicU64,
 }
 
-/// An entry is in both maps or in neither.
+/// An entry is in all of these or in none.
 #[derive(Default)]
 struct Index {
+    /// Most calls pass the very same objects again, which then need not be hashed or compared by value.
+    by_addresses: HashTable<Arc<Entry>>,
     by_key: AHashMap<Key, Bucket>,
-    /// A hit only stamps its entry, which is filed again when it comes up for eviction.
-    by_age: BTreeMap<(u64, usize), Arc<Entry>>,
+    by_age: Lru<Entry>,
+    /// By the address of each of its guards, and then its own.
+    by_guard: BTreeMap<(usize, usize), Arc<Entry>>,
 }
 
-fn place(entry: &Arc<Entry>) -> (u64, usize) {
-    (entry.filed.load(Relaxed), Arc::as_ptr(entry).addr())
+/// A call to look for.
+#[derive(Clone, Copy)]
+pub(super) struct Query<'a, 'py> {
+    pub target: Identity,
+    /// Whether the caller has just seen the target's guard hold.
+    pub is_target_checked: bool,
+    pub parts: &'a KeyParts<'py>,
+    pub settings: SettingsId,
 }
 
 impl Table {
@@ -46,34 +59,65 @@ impl Table {
         self.index.with(py, |index| index.by_key.get(&key).cloned().unwrap_or_default())
     }
 
-    /// The result for this call, counted as a hit, if its arguments' guards hold and `accept` takes its target's.
+    /// The result for this call, counted as a hit, if it can be found without a walk.
     #[inline(always)]
-    pub fn find<'py>(
+    pub fn find<'py>(&self, py: Python<'py>, query: Query<'_, 'py>) -> PyResult<Option<Object<'py>>> {
+        // An entry that does not leave the lock saves two atomic instructions.
+        let mut identical = None;
+        let result = self.index.with(py, |index| {
+            let entry = index.identical(query.target, query.parts)?;
+            let holds = |shared: &Py<SharedGuard>| shared.get().guard.holds_at_a_glance(py);
+            if entry.guards.settings == query.settings
+                && (query.is_target_checked || holds(&entry.guards.target))
+                && entry.guards.arguments.iter().all(|(_, shared)| holds(shared))
+            {
+                return Some(self.hit(py, entry));
+            }
+            identical = Some(entry.clone());
+            None
+        });
+        if result.is_some() { Ok(result) } else { self.find_and_check(py, query, identical) }
+    }
+
+    #[inline(never)]
+    fn find_and_check<'py>(
         &self,
         py: Python<'py>,
-        key: Key,
-        parts: &KeyParts<'py>,
-        accept: impl FnOnce(&SharedGuard) -> bool,
+        query: Query<'_, 'py>,
+        mut found: Option<Arc<Entry>>,
     ) -> PyResult<Option<Object<'py>>> {
-        let take = |entry: &Entry| {
-            entry.used.store(self.now() + 1, Relaxed);
-            (entry.result.bind(py).clone(), entry.target_guard.bind(py).clone())
-        };
-        // Most calls pass the very same objects again. Then the entry need not leave the lock, which would cost two
-        // atomic instructions.
-        let mut found = self.index.with(py, |index| {
-            let entry = index.by_key.get(&key)?.first()?;
-            (entry.argument_guards.is_empty() && parts.are_identical_to(&entry.parts)).then(|| take(entry))
-        });
         if found.is_none() {
-            found = self
-                .entry(py, key, parts)?
-                .filter(|entry| entry.argument_guards_hold(py))
-                .map(|entry| take(&entry));
+            enter()?;
+            let key = match query.parts.key(query.target) {
+                Ok(key) => key,
+                // The slow path meets an unhashable part again, and can say which it is.
+                Err(error) if error.is_instance_of::<PyTypeError>(py) => return Ok(None),
+                Err(error) => return Err(error),
+            };
+            for entry in self.under(py, key) {
+                if entry.fits(query.parts)? {
+                    found = Some(entry);
+                    break;
+                }
+            }
         }
-        let Some((result, _)) = found.filter(|(_, guard)| accept(guard.get())) else { return Ok(None) };
+        let Some(entry) = found.filter(|entry| entry.guards.settings == query.settings) else {
+            return Ok(None);
+        };
+        for shared in entry.guards.all().skip(query.is_target_checked.into()) {
+            if !shared.get().guard.holds(py)? {
+                return Ok(None);
+            }
+        }
+        Ok(Some(self.hit(py, &entry)))
+    }
+
+    /// Counts a hit, and gives the entry's result.
+    #[inline(always)]
+    pub fn hit<'py>(&self, py: Python<'py>, entry: &Entry) -> Object<'py> {
         increment(&self.hits);
-        Ok(Some(result))
+        entry.age.touch(self.now());
+        entry.result.bind(py).clone()
     }
 
     #[inline]
@@ -81,38 +125,33 @@ impl Table {
         self.hits.load(Relaxed) + self.misses.load(Relaxed)
     }
 
-    /// The entry for this call, current or not.
-    #[inline(never)]
-    pub fn entry(&self, py: Python<'_>, key: Key, parts: &KeyParts<'_>) -> PyResult<Option<Arc<Entry>>> {
+    /// The entries whose key parts equal these, current or not.
+    pub fn equal_entries(&self, py: Python<'_>, key: Key, parts: &KeyParts<'_>) -> PyResult<Bucket> {
+        // An argument's hash may have changed since its entry was made.
+        let identical = self.index.with(py, |index| index.identical(key.target, parts).cloned());
+        let mut equal: Bucket = identical.filter(|entry| entry.key != key).into_iter().collect();
         for entry in self.under(py, key) {
-            if parts.matches(&entry.parts)? {
-                return Ok(Some(entry));
+            if parts.are_equal_to(&entry.parts)? {
+                equal.push(entry);
             }
         }
-        Ok(None)
-    }
-
-    /// Drops any entry for this call.
-    pub fn discard(&self, py: Python<'_>, key: Key, parts: &KeyParts<'_>) -> PyResult<()> {
-        while let Some(entry) = self.entry(py, key, parts)? {
-            entry.discard(py);
-        }
-        Ok(())
-    }
-
-    /// Drops a stale entry, and the others that have the same stale guard, which may hold much memory.
-    pub fn discard_stale(&self, py: Python<'_>, entry: Arc<Entry>) {
-        entry.discard(py);
-        for shared in entry.guards().map(Py::get) {
-            if shared.uses.load(Relaxed) > 1 && !shared.guard.holds(py) {
-                self.discard_guarded_by(py, shared);
-            }
-        }
+        Ok(equal)
     }
 
     pub fn discard_guarded_by(&self, py: Python<'_>, guard: &SharedGuard) {
-        let has_it = |entry: &&Arc<Entry>| entry.guards().any(|shared| std::ptr::eq(shared.get(), guard));
-        discard_all(py, self.index.with(py, |index| index.by_age.values().filter(has_it).cloned().collect()));
+        let guard = std::ptr::from_ref(guard).addr();
+        let entries = self.index.with(py, |index| {
+            index.by_guard.range((guard, 0)..=(guard, usize::MAX)).map(|(_, entry)| entry.clone()).collect()
+        });
+        discard_all(py, entries);
+    }
+
+    pub fn discard_unless_made_with(&self, py: Python<'_>, settings: SettingsId) {
+        let is_stale = |entry: &&Arc<Entry>| entry.guards.settings != settings;
+        discard_all(
+            py,
+            self.index.with(py, |index| index.by_age.items().filter(is_stale).cloned().collect()),
+        );
     }
 
     /// Waits for any other thread that is making the result for this key.
@@ -128,12 +167,9 @@ impl Table {
         let entry = Arc::new(entry);
         let Some(store) = entry.store.upgrade() else { return };
         let now = self.now();
-        entry.used.store(now, Relaxed);
-        entry.filed.store(now, Relaxed);
         store.with(py, |entries| entries.insert(Arc::as_ptr(&entry).addr(), entry.clone()));
         let evicted = self.index.with(py, |index| {
-            index.by_key.entry(entry.key).or_default().push(entry.clone());
-            index.by_age.insert(place(&entry), entry.clone());
+            index.insert(&entry, now);
             self.maxsize.filter(|&maxsize| index.by_age.len() > maxsize).and_then(|_| index.take_oldest())
         });
         evicted.inspect(|entry| entry.discard(py));
@@ -146,7 +182,7 @@ impl Table {
     pub fn clear(&self, py: Python<'_>) {
         self.hits.store(0, Relaxed);
         self.misses.store(0, Relaxed);
-        self.index.with(py, std::mem::take).by_age.values().for_each(|entry| entry.discard(py));
+        self.index.with(py, std::mem::take).by_age.items().for_each(|entry| entry.discard(py));
     }
 
     /// The named tuple that `cache_info()` gives.
@@ -165,9 +201,32 @@ impl Table {
 }
 
 impl Index {
+    #[inline(always)]
+    fn identical(&self, target: Identity, parts: &KeyParts<'_>) -> Option<&Arc<Entry>> {
+        let is_it = |entry: &Arc<Entry>| entry.key.target == target && parts.are_identical_to(&entry.parts);
+        self.by_addresses.find(parts.address_hash(target), is_it)
+    }
+
+    fn guard_keys(entry: &Arc<Entry>) -> impl Iterator<Item = (usize, usize)> {
+        entry.guards.all().map(|shared| (std::ptr::from_ref(shared.get()).addr(), Arc::as_ptr(entry).addr()))
+    }
+
+    fn insert(&mut self, entry: &Arc<Entry>, now: u64) {
+        self.by_addresses.insert_unique(entry.address_hash, entry.clone(), |entry| entry.address_hash);
+        self.by_key.entry(entry.key).or_default().push(entry.clone());
+        self.by_age.insert(entry.clone(), now);
+        self.by_guard.extend(Self::guard_keys(entry).map(|key| (key, entry.clone())));
+    }
+
     /// The caller has a reference too, so nothing is freed here.
     fn remove(&mut self, entry: &Arc<Entry>) {
-        self.by_age.remove(&place(entry));
+        if let Ok(listed) =
+            self.by_addresses.find_entry(entry.address_hash, |other| Arc::ptr_eq(other, entry))
+        {
+            listed.remove();
+        }
+        self.by_age.remove(entry);
+        Self::guard_keys(entry).for_each(|key| _ = self.by_guard.remove(&key));
         let bucket = self.by_key.get_mut(&entry.key);
         if bucket.is_some_and(|bucket| {
             bucket.retain(|other| !Arc::ptr_eq(other, entry));
@@ -178,15 +237,7 @@ impl Index {
     }
 
     fn take_oldest(&mut self) -> Option<Arc<Entry>> {
-        loop {
-            let (_, entry) = self.by_age.pop_first()?;
-            let used = entry.used.load(Relaxed);
-            if entry.filed.swap(used, Relaxed) == used {
-                self.remove(&entry);
-                return Some(entry);
-            }
-            self.by_age.insert(place(&entry), entry);
-        }
+        self.by_age.pop_oldest().inspect(|entry| self.remove(entry))
     }
 }
 

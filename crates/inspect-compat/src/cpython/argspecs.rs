@@ -23,7 +23,7 @@ pub fn full_argspec<'py>(callable: &Bound<'py, PyAny>) -> PyResult<Bound<'py, Py
         return standard_full_argspec(&chain.target);
     };
     let annotations = match function::annotations(&function) {
-        // They are evaluated on demand, and may name what only a type checker imports.
+        // Annotations are evaluated on demand, and may use names that only a type checker imports.
         Err(error) if cfg!(Py_3_14) && is_user_error(py, &error) => {
             let library = py.import("annotationlib")?;
             let format = [("format", library.getattr("Format")?.getattr("FORWARDREF")?)].into_py_dict(py)?;
@@ -34,7 +34,7 @@ pub fn full_argspec<'py>(callable: &Bound<'py, PyAny>) -> PyResult<Bound<'py, Py
     Spec::of_function(&function, annotations)?.into_full_argspec()
 }
 
-/// The tuple `(args, varargs, keywords, defaults)`. Keyword-only parameters have no place in it.
+/// The tuple `(args, varargs, keywords, defaults)`. It leaves out keyword-only parameters.
 ///
 /// A partial loses the parameters that it fills by position, and its keywords become defaults. It is a
 /// `ValueError` if the four fields cannot say that.
@@ -58,7 +58,7 @@ pub fn argspec<'py>(callable: &Bound<'py, PyAny>) -> PyResult<Bound<'py, PyTuple
     (args, spec.varargs, spec.varkw, defaults).into_pyobject(py)
 }
 
-/// The named parameters that a call would fill. It refuses no call; [`bind`](super::bind) is exact.
+/// The named parameters that a call would fill. It does not check the call; [`bind`](super::bind) does.
 pub fn call_args<'py>(
     callable: &Bound<'py, PyAny>,
     args: &[Bound<'py, PyAny>],
@@ -68,7 +68,7 @@ pub fn call_args<'py>(
     let spec = spec_of(&chain)?;
     let receiver = match method_parts(callable)? {
         Some((_, receiver)) => Some(receiver),
-        // A declared spec describes the wrapper, which takes no receiver unless it says that it has one.
+        // A declared spec describes the wrapper, which has no `self` unless it has a `__self__`.
         None if chain.declared_spec()?.is_some() && !callable.hasattr("__self__")? => None,
         None => inner_receiver(&chain)?,
     };
@@ -91,7 +91,7 @@ fn spec_of<'py>(chain: &Unwrapped<'py>) -> PyResult<Spec<'py>> {
     }
 }
 
-/// For what has no signature of its own, that of its `__init__`, `__new__` or `__call__`.
+/// The callable's spec. If it has none, that of its `__init__`, `__new__` or `__call__`.
 fn spec_or_that_of_a_method<'py>(callable: &Bound<'py, PyAny>) -> PyResult<Spec<'py>> {
     let chain = Unwrapped::of(callable)?;
     let is_unsupported = |spec: &PyResult<_>| {
@@ -112,7 +112,7 @@ fn spec_or_that_of_a_method<'py>(callable: &Bound<'py, PyAny>) -> PyResult<Spec<
     spec
 }
 
-/// The function, or that of a bound method, unless an attribute tells `inspect` of another signature.
+/// The function, or a bound method's function, unless an attribute such as `__signature__` overrides its signature.
 #[inline]
 fn described_by_code<'py>(target: &Bound<'py, PyAny>) -> PyResult<Option<Bound<'py, PyFunction>>> {
     let py = target.py();

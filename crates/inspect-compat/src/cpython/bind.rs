@@ -1,4 +1,4 @@
-//! The parameters that a real call would see.
+//! Binding a call's arguments to parameters, as a real call would.
 
 use std::cell::LazyCell;
 
@@ -53,7 +53,7 @@ fn bind_function<'py>(
     fill(function, &signature, args, keywords, defaults, || function::keyword_defaults(function))
 }
 
-/// Values are borrowed until they enter the result, which spares counting references to them.
+/// Values stay borrowed until they go into the result, which avoids reference counting.
 #[inline]
 fn fill<'py>(
     callable: &Object<'py>,
@@ -111,7 +111,8 @@ impl<'py> Call<'py> {
         let (mut current, mut cycles) = (callable.clone(), CycleCheck::default());
         loop {
             cycles.step(&current)?;
-            // A method shows the decorator of its function, which comes after the receiver.
+            // A bound method forwards its function's `_tf_decorator`, so add the receiver before looking for a
+            // decorator.
             if let Some((function, receiver)) = method_parts(&current)? {
                 self.args.insert(0, receiver);
                 current = function;
@@ -139,7 +140,7 @@ impl<'py> Call<'py> {
         }
     }
 
-    /// Adds the arguments that the layer holds, and gives what lies under it.
+    /// Adds the layer's own arguments, and returns the callable inside it.
     fn pass_through(&mut self, layer: Layer<'py>) -> PyResult<Object<'py>> {
         match layer.kind {
             LayerKind::Instance { receiver: Some(receiver) } => self.args.insert(0, receiver),
@@ -204,7 +205,7 @@ impl<'py> Call<'py> {
         let by_new = is_in_python(&new).then(|| self.bind_method(&new, class)).transpose()?;
         let object = py.get_type::<PyAny>();
         if class::is_abstract(class) && new.is(object.getattr("__new__")?) {
-            // This makes nothing: it raises the error that names the abstract methods.
+            // This call always fails. It raises Python's own error, which names the abstract methods.
             new.call1((class,))?;
         }
         if is_in_python(&init) {

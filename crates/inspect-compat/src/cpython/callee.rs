@@ -44,7 +44,7 @@ impl<'py> Callee<'py> {
         let mut may_unwrap = unwrap;
         loop {
             let layer = if may_unwrap { peel(&current)? } else { peel_call(&current)? };
-            // After backing up, do not follow a wrapper into the same dead end again.
+            // After backtracking, do not follow a wrapper into the same dead end again.
             if let Some(layer) = layer.filter(|layer| may_unwrap == unwrap || !layer.kind.is_wrapper()) {
                 cycles.step(&current)?;
                 let outer = std::mem::replace(&mut current, layer.inner.clone());
@@ -59,7 +59,7 @@ impl<'py> Callee<'py> {
                 let Some(index) = wrapper else { return Err(not_a_function(dead_end)) };
                 current = path[index].0.clone();
                 path.truncate(index);
-                cycles.turn_back();
+                cycles.reset();
                 may_unwrap = false;
             }
         }

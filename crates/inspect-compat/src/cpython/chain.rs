@@ -1,11 +1,11 @@
-//! Noticing that a chain of wrappers does not end.
+//! Detecting cyclic or endless chains of wrappers.
 
 use livescope_runtime::Exception;
 use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
 
-/// Code that makes a new wrapper at each step never repeats one.
-const MOST_LAYERS: usize = 10_000;
+/// Code that makes a new wrapper at each step has no cycle to detect, so the length is limited too.
+const MAX_LAYERS: usize = 10_000;
 
 /// Brent's cycle check: each object is compared with the one at the last power of two.
 /// It also refuses a chain that is too long.
@@ -21,8 +21,8 @@ impl<'py> CycleCheck<'py> {
             return Err(PyValueError::new_err("the callable wraps itself: its wrappers form a cycle"));
         }
         self.steps += 1;
-        if self.steps > MOST_LAYERS {
-            let message = format!("the callable has more than {MOST_LAYERS} layers of wrappers");
+        if self.steps > MAX_LAYERS {
+            let message = format!("the callable has more than {MAX_LAYERS} layers of wrappers");
             return Err(Exception::LimitExceeded.new_err(object.py(), message));
         }
         if self.steps.is_power_of_two() {
@@ -31,8 +31,8 @@ impl<'py> CycleCheck<'py> {
         Ok(())
     }
 
-    /// The caller has backed up, so it may rightly meet an object again.
-    pub fn turn_back(&mut self) {
+    /// Resets the check after backtracking, when meeting an object again is not a cycle.
+    pub fn reset(&mut self) {
         self.remembered = None;
     }
 }

@@ -12,7 +12,8 @@ pub(super) struct Declared<'py> {
     pub target: Bound<'py, PyAny>,
 }
 
-/// Whether `object` is itself a decorator. TensorFlow's class is known by its shape, to spare the import.
+/// Whether `object` is itself a decorator. TensorFlow's class is recognised by its attributes, to avoid importing
+/// it.
 pub(super) fn is_decorator(object: &Bound<'_, PyAny>) -> bool {
     let (py, class) = (object.py(), object.get_type());
     class::member(&class, intern!(py, "decorated_target")).is_some()

@@ -54,7 +54,7 @@ pub(super) fn decorator_of<'py>(object: &Bound<'py, PyAny>) -> PyResult<Option<B
         Err(_) if is_decorator(object) => return Ok(Some(object.clone())),
         Err(_) => object.getattr_opt(marker)?,
     };
-    // A mock answers to every name.
+    // A mock object has every attribute, so check what was found.
     match carried {
         Some(it) if is_decorator(&it) || stored_target(&it)?.is_some() => Ok(Some(it)),
         _ => Ok(None),
@@ -96,7 +96,7 @@ pub fn initialise_decorator<'py>(
     decorator.setattr("__signature__", signature?)
 }
 
-/// Marks `wrapper` as the work of `decorator`, and makes it look like the decorator's target.
+/// Attaches `decorator` to `wrapper`, and copies the target's name and docstring to it.
 pub fn attach_decorator<'py>(wrapper: &Bound<'py, PyAny>, decorator: &Bound<'py, PyAny>) -> PyResult<()> {
     let target = decorator.getattr("decorated_target")?;
     let inner = Unwrapped::of(&target)?;
@@ -178,9 +178,10 @@ pub fn rewrap<'py>(
     Ok(decorated.clone())
 }
 
-/// The first target under `decorator` whose special `method` is not `forwarding`, the one that only passes on.
+/// The first target under `decorator` that overrides the special `method`. `forwarding` is the default
+/// implementation, which only passes the call on.
 ///
-/// Going there in one step keeps a long or cyclic chain off the C stack.
+/// A loop finds it, so a long or cyclic chain cannot overflow the C stack.
 pub fn forwarding_target<'py>(
     decorator: &Bound<'py, PyAny>,
     method: &Bound<'py, PyString>,

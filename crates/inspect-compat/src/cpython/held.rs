@@ -15,7 +15,7 @@ struct Held<'py> {
     /// `None` for the class that an unbound class method has yet to receive.
     value: Option<Bound<'py, PyAny>>,
     is_receiver: bool,
-    /// The parameter that took it in the outermost wrapper that names one.
+    /// The name of its parameter in the outermost wrapper that has a named parameter for it.
     known_as: Option<ArgName<'py>>,
 }
 
@@ -70,8 +70,8 @@ fn wrapper_parameters<'py>(
     Ok(function::code(function)?.parameters().positional.iter().skip(skipped).cloned().collect())
 }
 
-/// A wrapper that takes `*args` is believed to pass them on in order. One that names its parameters may
-/// add, drop or reorder some, so there the names decide.
+/// A wrapper that takes `*args` is assumed to pass them on in order. A wrapper with named parameters may add, drop
+/// or reorder them, so there they are matched by name.
 fn assign<'py>(
     held: Partial<ArgName<'py>, Held<'py>>,
     function: &Bound<'py, PyFunction>,
@@ -79,7 +79,7 @@ fn assign<'py>(
     let code = function::code(function)?;
     let signature = signature_of(&code);
     let mut values: Vec<Option<Bound<'py, PyAny>>> = signature.named().map(|_| None).collect();
-    // False once a wrapper has moved or dropped an argument: later positions then say nothing.
+    // False once a wrapper has moved or dropped an argument. Later positions are then unreliable.
     let mut positions_agree = true;
     for (position, arg) in held.args.into_iter().enumerate() {
         let Some(arg) = arg else { continue };

@@ -21,7 +21,7 @@ pub struct Layer<'py> {
     pub kind: LayerKind<'py>,
 }
 
-/// The ways in which one callable stands for another.
+/// The ways in which one callable can wrap another.
 #[derive(Clone, Debug)]
 #[non_exhaustive]
 pub enum LayerKind<'py> {
@@ -48,7 +48,7 @@ pub enum LayerKind<'py> {
     },
     /// An instance of a class given to [`register_wrapper`](super::register_wrapper).
     Registered {
-        /// The settings that were described.
+        /// The settings that `describe` returned.
         settings: Bound<'py, PyAny>,
     },
     /// A function or another object with `__wrapped__`.
@@ -122,7 +122,7 @@ fn peel_builtin<'py>(callable: &Bound<'py, PyAny>) -> PyResult<Option<Layer<'py>
 fn peel_wrapper<'py>(callable: &Bound<'py, PyAny>) -> PyResult<Option<Layer<'py>>> {
     let wrapped = own_attribute(callable, intern!(callable.py(), "__wrapped__"))?;
     if let Some(Declared { decorator, target }) = declared(callable)? {
-        // `functools.wraps` copies `_tf_decorator` outwards, where it would skip a layer.
+        // `functools.wraps` copies `_tf_decorator` to the outer wrapper. Following that copy would skip a layer.
         let owner = wrapped.as_ref().map(declared).transpose()?.flatten();
         if !owner.is_some_and(|owner| owner.decorator.is(&decorator)) {
             return Ok(Some(Layer { inner: target, kind: LayerKind::Decorator { decorator } }));
@@ -157,7 +157,7 @@ fn peel_instance<'py>(instance: &Bound<'py, PyAny>) -> PyResult<Option<Layer<'py
             layer(call, cfg!(Py_3_14).then(|| instance.clone()))
         }
         Some(_) => layer(call, None),
-        // Only running `__get__` would tell for sure, but a wrapper binds as what it wraps does.
+        // Assume that a wrapper binds like the callable that it wraps. Only running `__get__` could confirm it.
         None => match peel_wrapper(&call)?.map(|wrapper| wrapper.inner) {
             Some(inner) if inner.is_instance_of::<PyFunction>() => layer(call, Some(instance.clone())),
             _ => Ok(None),

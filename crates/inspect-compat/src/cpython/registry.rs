@@ -14,17 +14,13 @@ static REGISTRATIONS: WeakMap<Arc<(Py<PyAny>, bool)>> = WeakMap::new();
 /// Declares that instances of `class` and of its subclasses wrap a function.
 ///
 /// `describe(instance)` returns `(function, settings)`, where `function` may also be a tuple of functions
-/// or `None`. Registering a class again replaces `describe`.
-pub fn register_wrapper(class: &Bound<'_, PyType>, describe: &Bound<'_, PyAny>) -> PyResult<()> {
-    register(class, describe, false)
-}
-
-/// As [`register_wrapper`], and a snapshot enters the functions even if they lie in an installed package.
-pub fn register_followed_wrapper(class: &Bound<'_, PyType>, describe: &Bound<'_, PyAny>) -> PyResult<()> {
-    register(class, describe, true)
-}
-
-fn register(class: &Bound<'_, PyType>, describe: &Bound<'_, PyAny>, is_followed: bool) -> PyResult<()> {
+/// or `None`. Registering a class again replaces `describe`. With `is_followed`, a snapshot enters the
+/// functions even if they are in an installed package.
+pub fn register_wrapper(
+    class: &Bound<'_, PyType>,
+    describe: &Bound<'_, PyAny>,
+    is_followed: bool,
+) -> PyResult<()> {
     let py = class.py();
     if !describe.is_callable() {
         let found = class::name(&describe.get_type());
@@ -43,20 +39,20 @@ fn register(class: &Bound<'_, PyType>, describe: &Bound<'_, PyAny>, is_followed:
 pub struct Registration<'py> {
     /// From an instance to its functions and settings.
     pub describe: Bound<'py, PyAny>,
-    /// Whether a snapshot enters the functions wherever they lie.
+    /// Whether a snapshot enters the functions even in an installed package.
     pub is_followed: bool,
 }
 
 /// What `describe` says of one wrapper.
 pub struct Description<'py> {
-    /// The first is the one that a call of the wrapper stands for.
+    /// The wrapped functions. The first is the one that calling the wrapper runs.
     pub functions: Vec<Bound<'py, PyAny>>,
     /// Any value.
     pub settings: Bound<'py, PyAny>,
 }
 
 impl<'py> Registration<'py> {
-    /// That of the class or of a base. The nearest wins.
+    /// The registration of the class, or else of its nearest registered base.
     pub fn of(class: &Bound<'py, PyType>) -> Option<Self> {
         let found = class::mro(class).iter().find_map(|base| REGISTRATIONS.get(&base))?;
         Some(Self { describe: found.0.bind(class.py()).clone(), is_followed: found.1 })

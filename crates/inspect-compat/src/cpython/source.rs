@@ -90,7 +90,7 @@ fn of_code<'py>(code: &Bound<'py, PyAny>, globals: Option<Bound<'py, PyDict>>) -
     code_source(code.cast()?, globals).map(Source::Definition)
 }
 
-/// The `class` statement that made this very class. The errors are those of [`function_source`].
+/// The `class` statement that created this class object. The errors are those of [`function_source`].
 pub fn class_source(class: &Bound<'_, PyType>) -> PyResult<Definition> {
     livescope_source::cpython::class_source(class, function_in)
 }

@@ -8,7 +8,7 @@ use pyo3::types::{PyDict, PyFunction, PyList, PyTuple, PyType};
 
 use crate::{ArgSpec, Signature};
 
-/// Python objects, because a declared spec is handed back as it was given.
+/// The fields are Python objects, because a declared spec is returned unchanged.
 pub(super) struct Spec<'py> {
     pub args: Bound<'py, PyAny>,
     pub varargs: Bound<'py, PyAny>,

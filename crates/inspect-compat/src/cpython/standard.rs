@@ -16,7 +16,8 @@ pub fn signature<'py>(callable: &Bound<'py, PyAny>) -> PyResult<Bound<'py, PyAny
     let mut receivers = 0;
     while let Some(decorator) = decorator_of(&current)? {
         cycles.step(&decorator)?;
-        // A bound method shows the decorator of its function, so the walk passes its receiver by.
+        // A bound method forwards its function's `_tf_decorator`, so the loop would miss the receiver. Count it
+        // here.
         receivers += usize::from(method_parts(&current)?.is_some());
         if let Some(spec) = spec_of(&decorator)? {
             return (0..receivers).try_fold(signature_of_spec(&spec)?, |shown, _| without_receiver(&shown));
@@ -30,7 +31,7 @@ pub(super) fn standard_signature<'py>(callable: &Bound<'py, PyAny>) -> PyResult<
     let py = callable.py();
     let signature = py.import("inspect")?.getattr("signature")?;
     match signature.call1((callable,)) {
-        // Annotations are evaluated on demand, and may name what only a type checker imports.
+        // Annotations are evaluated on demand, and may use names that only a type checker imports.
         Err(error) if cfg!(Py_3_14) && error.is_instance_of::<PyNameError>(py) => {
             let format = py.import("annotationlib")?.getattr("Format")?.getattr("FORWARDREF")?;
             signature.call((callable,), Some(&[("annotation_format", format)].into_py_dict(py)?))

@@ -6,7 +6,7 @@ use livescope_runtime::{class, function, intern, without_python_calls};
 use pyo3::prelude::*;
 use pyo3::types::{PyFunction, PyString, PyType};
 
-/// What the object itself holds under `name`, in a slot or its `__dict__`. A class holds nothing.
+/// The object's own attribute `name`, from a slot or its `__dict__`. For a class it is always `None`.
 pub(super) fn own_attribute<'py>(
     object: &Bound<'py, PyAny>,
     name: &Bound<'py, PyString>,
@@ -27,7 +27,7 @@ pub(super) fn own_attribute<'py>(
     }
 }
 
-/// A field of the built-in class `base`, whatever a subclass defines under that name.
+/// A field of the built-in class `base`, even if a subclass overrides that name.
 pub(super) fn base_field<'py>(
     object: &Bound<'py, PyAny>,
     base: &Bound<'py, PyType>,

@@ -1,11 +1,11 @@
-//! What depends only on a code object, worked out once for it.
+//! The analysis of a code object, computed once and cached with it.
 
 use std::sync::{Arc, OnceLock};
 
 use livescope_activity::{Activity, Options, Reads};
 use livescope_anno::Table;
 use livescope_bytecode::cpython::{copy_code, instruction_set};
-use livescope_bytecode::{Decoded, Details, Purpose};
+use livescope_bytecode::{Decoded, Purpose};
 use livescope_cache::cpython::WeakMap;
 use livescope_runtime::code::Code;
 use livescope_runtime::{Exception, intern};
@@ -16,14 +16,11 @@ use pyo3::prelude::*;
 use pyo3::types::{PyFunction, PyString};
 
 static BY_CODE: WeakMap<Arc<Analysis>> = WeakMap::new();
-static FOR_KEYS: WeakMap<Arc<Analysis>> = WeakMap::new();
 
 /// The text, tree and reads of a code object. It holds no live value.
 pub struct Analysis {
     source: Result<Source, NoSource>,
     reads: Reads,
-    details: Details,
-    code_digest: Option<[u8; 32]>,
     identifiers: Table<Symbol, Identifier>,
 }
 
@@ -48,34 +45,11 @@ impl Analysis {
                 return Ok(known);
             }
             let analysis = Self::new(function, &code)?;
-            // Another thread may have given the function other code while its source was being read.
+            // Another thread may have replaced the function's code while its source was being read.
             if code_now()?.is(&code) {
                 return BY_CODE.insert(&code, Arc::new(analysis));
             }
         }
-    }
-
-    /// The analysis that a cache key needs, from a code object's bytecode alone. No source is looked for.
-    pub fn of_bytecode(code: &Bound<'_, PyAny>) -> PyResult<Arc<Self>> {
-        if let Some(known) = FOR_KEYS.get(code) {
-            return Ok(known);
-        }
-        let program = copy_code(code)?.program;
-        let decoded = Decoded::new(&program, instruction_set(code.py())?);
-        let (reads, details) = decoded.read(Purpose::Key);
-        let source = Err(NoSource(Exception::SourceUnavailable, "only the bytecode was read".into()));
-        let (identifiers, code_digest) = (identifiers(&reads, code)?, Some(decoded.digest()));
-        FOR_KEYS.insert(code, Arc::new(Self { source, reads, details, code_digest, identifiers }))
-    }
-
-    /// The digest of the code's canonical form. Only [`of_bytecode`](Self::of_bytecode) gives one.
-    pub fn code_digest(&self) -> Option<[u8; 32]> {
-        self.code_digest
-    }
-
-    /// What the bytecode does with its reads. It is empty if the reads came from the source.
-    pub fn details(&self) -> &Details {
-        &self.details
     }
 
     /// The definition's text. Raises `SourceUnavailable` or `SourceChanged`.
@@ -123,7 +97,7 @@ impl Analysis {
         known.bind(py)
     }
 
-    /// Where the function's closure has the variable of this name.
+    /// The index of this variable in the function's closure.
     #[inline]
     pub fn cell_index(&self, symbol: Symbol) -> Option<usize> {
         self.identifiers[symbol].cell.map(|index| index as usize)
@@ -131,14 +105,14 @@ impl Analysis {
 
     fn new(function: &Bound<'_, PyFunction>, code: &Bound<'_, PyAny>) -> PyResult<Self> {
         let source = Source::of(function)?;
-        let (reads, details) = match &source {
-            Ok(source) => (source.activity().into_reads(source.0.tree()), Details::default()),
+        let reads = match &source {
+            Ok(source) => source.activity().into_reads(source.0.tree()),
             Err(_) => {
-                Decoded::new(&copy_code(code)?.program, instruction_set(code.py())?).read(Purpose::Listing)
+                Decoded::new(&copy_code(code)?.program, instruction_set(code.py())?).read(Purpose::Listing).0
             }
         };
         let identifiers = identifiers(&reads, code)?;
-        Ok(Self { source, reads, details, code_digest: None, identifiers })
+        Ok(Self { source, reads, identifiers })
     }
 }
 

@@ -1,4 +1,4 @@
-//! The class that a parameter's annotation is, or names. No annotation is evaluated.
+//! The class in a parameter's annotation, found without evaluating the annotation.
 
 use livescope_namespace::Evaluate;
 use livescope_namespace::cpython::attribute;

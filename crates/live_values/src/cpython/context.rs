@@ -1,4 +1,4 @@
-//! The live objects around a tree that has no function: those that the caller names.
+//! The environment for resolving a tree that has no live function. The caller supplies the values.
 
 use livescope_activity::{Import, Read, Reads, Variable};
 use livescope_anno::Annotations;
@@ -31,7 +31,7 @@ pub struct Context<'a, 'py> {
     pub arg_values: Option<Object<'py>>,
     /// The classes of parameters.
     pub arg_types: Option<Object<'py>>,
-    /// The classes of single nodes.
+    /// Classes that the caller declared for individual nodes.
     pub classes: Annotations<Object<'py>>,
 }
 
@@ -103,7 +103,7 @@ impl<'a, 'py> Context<'a, 'py> {
 
 fn entry<'py>(table: &Object<'py>, name: &str) -> PyResult<Option<Object<'py>>> {
     match table.contains(name)?.then(|| table.get_item(name)).transpose() {
-        // A closure's namespace has the name of an empty cell, and no value for it.
+        // In a closure's namespace, an empty cell passes `in` but raises `NameError` when it is read.
         Err(error) if error.is_instance_of::<PyNameError>(table.py()) => Ok(None),
         found => found,
     }

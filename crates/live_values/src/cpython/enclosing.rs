@@ -1,4 +1,4 @@
-//! What the text of an annotation means in the scopes around its function, which have long ended.
+//! Resolving a name in an annotation against the enclosing scopes, which have already finished running.
 //!
 //! ```python
 //! def make(Config):
@@ -20,14 +20,22 @@ use super::variables::global;
 
 type Object<'py> = Bound<'py, PyAny>;
 
-/// What a name in a function's header means to the scopes around it.
+/// What the enclosing scopes say about a name in a function's signature.
 pub(super) enum Enclosing<'py> {
     /// No scope that can still be found binds it.
     Unbound,
     /// A member of the function's class.
     Member(Object<'py>),
-    /// A variable whose value is gone.
+    /// A local of an enclosing function. Its value is no longer available.
     Lost,
+}
+
+/// Whether `name`, in the text of one of the function's annotations, means a variable whose value is gone.
+pub fn is_lost_variable<'py>(
+    function: &Bound<'py, PyFunction>,
+    name: &Bound<'py, PyString>,
+) -> PyResult<bool> {
+    Ok(matches!(enclosing(function, name)?, Enclosing::Lost))
 }
 
 /// Follows the qualified name of the function from the globals.

@@ -1,12 +1,13 @@
-//! The live objects around one function.
+//! The environment for resolving a live function.
 
 use livescope_activity::{Import, Origin, Read, Variable};
 use livescope_inspect_compat::cpython::Callee;
 use livescope_namespace::Evaluate;
-use livescope_namespace::cpython::{attribute, instance_attribute_of_class, is_lazy_import, item};
+use livescope_namespace::cpython::{attribute, instance_attribute_of_class, item};
 use livescope_qual_names::Name;
 use livescope_runtime::descriptor::is_descriptor;
 use livescope_runtime::function;
+use livescope_runtime::module::is_lazy_import;
 use livescope_syntax::{Constant, Symbol};
 use pyo3::prelude::*;
 use pyo3::types::{PyDict, PyFunction, PySuper, PyType};
@@ -123,7 +124,7 @@ impl<'py> Environment for FunctionEnvironment<'_, 'py> {
 }
 
 pub(super) fn is_class(value: &Object<'_>) -> bool {
-    // What `type(x)` and `super()` give takes its attributes from some other class.
+    // The results of `type(x)` and `super()` get their attributes from another class.
     value.cast::<PyType>().is_ok_and(|class| {
         !class.is_subclass_of::<PyType>().unwrap_or(true)
             && !class.is_subclass_of::<PySuper>().unwrap_or(true)

@@ -14,6 +14,7 @@ mod variables;
 
 pub use analysis::Analysis;
 pub use context::Context;
+pub use enclosing::is_lost_variable;
 use environment::FunctionEnvironment;
 #[doc(hidden)]
 pub use imports::{absolute_name, import};

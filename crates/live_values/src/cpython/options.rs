@@ -1,4 +1,4 @@
-//! What the caller may tell `resolve`.
+//! The options of `resolve`.
 
 use livescope_inspect_compat::cpython::Callee;
 use livescope_namespace::Evaluate;
@@ -7,7 +7,7 @@ use pyo3::exceptions::PyTypeError;
 use pyo3::prelude::*;
 use pyo3::types::{PyDict, PyFunction, PyMapping, PyString, PyType};
 
-/// What the caller may tell [`resolve`](super::resolve). Start from `Options::default()`.
+/// The options of [`resolve`](super::resolve). Start from `Options::default()`.
 #[derive(Clone, Debug)]
 #[non_exhaustive]
 pub struct Options<'py> {

@@ -1,4 +1,4 @@
-//! One read, and what became of it.
+//! One read and its outcome.
 
 use livescope_activity::{Read, ReadId, Reads};
 use livescope_namespace::cpython::name_of;
@@ -9,7 +9,7 @@ use pyo3::prelude::*;
 use super::Resolution;
 use crate::{Kind, Outcome, Outcomes, Reason};
 
-/// One read of a qualified name, and what became of it.
+/// One read of a qualified name, with its value or the reason for having none.
 #[derive(Clone, Copy)]
 pub struct Reference<'a> {
     pub(super) resolution: &'a Resolution,
@@ -17,7 +17,7 @@ pub struct Reference<'a> {
 }
 
 impl<'a> Reference<'a> {
-    /// Its place among the analysis's reads.
+    /// Its id among the analysis's reads.
     pub fn id(self) -> ReadId {
         self.id
     }
@@ -37,17 +37,17 @@ impl<'a> Reference<'a> {
         self.read().position
     }
 
-    /// The place just after it.
+    /// The position just after it.
     pub fn end(self) -> Position {
         self.read().end
     }
 
-    /// What its root is.
+    /// The kind of variable at its root.
     pub fn kind(self) -> Kind {
         self.outcome().kind
     }
 
-    /// The very object, if it is known.
+    /// The live object, if it is known.
     pub fn value(self) -> Option<&'a Py<PyAny>> {
         self.outcome().value.as_ref().ok()
     }
@@ -67,7 +67,7 @@ impl<'a> Reference<'a> {
         self.outcome().value.as_ref().err().copied()
     }
 
-    /// The name from the root's own name on, such as `["numpy", "linalg"]` for `np.linalg`.
+    /// The fully qualified name, such as `["numpy", "linalg"]` for `np.linalg`.
     pub fn fqn(self, py: Python<'_>) -> PyResult<Option<Vec<String>>> {
         Ok(fully_qualified_name(py, self.resolution.analysis().reads(), &self.resolution.outcomes, self.id))
     }

@@ -65,7 +65,8 @@ impl Resolution {
     /// One reference for each read, in source order.
     pub fn references(&self) -> impl Iterator<Item = Reference<'_>> {
         let (reads, has_source) = (self.analysis.reads(), self.analysis.tree().is_some());
-        // Without source only names from outside are listed: the compiler adds, drops and moves the others.
+        // Without source, list only globals and closure variables. The compiler adds, drops and moves reads of the
+        // others.
         let mut is_listed = Table::filled(true, if has_source { 0 } else { reads.iter().len() });
         for &id in &reads.evaluation_order()[..is_listed.len()] {
             is_listed[id] = match reads[id].step {
@@ -90,7 +91,7 @@ impl Resolution {
             .find_map(|reference| reference.value())
     }
 
-    /// Shows the garbage collector what is held, for a Python class that holds a resolution.
+    /// Visits the held objects for the garbage collector, on behalf of a Python class that holds a resolution.
     pub fn traverse(&self, visit: &PyVisit<'_>) -> Result<(), PyTraverseError> {
         visit.call(&self.function)?;
         self.outcomes.values().iter().try_for_each(|outcome| {

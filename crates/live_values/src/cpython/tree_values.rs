@@ -39,7 +39,7 @@ fn keys<'py>(py: Python<'py>) -> [&'py Bound<'py, PyString>; 4] {
 }
 
 impl<'py> NodeValues<'py> {
-    /// Those of a resolved read.
+    /// The annotations of a resolved read.
     pub fn new(
         py: Python<'py>,
         value: Option<&Py<PyAny>>,
@@ -54,7 +54,7 @@ impl<'py> NodeValues<'py> {
         Some(vec![name_of(class)?.to_string_lossy().into_owned()])
     }
 
-    /// What the caller has declared of a node, if anything. `annotation` reads one by its key.
+    /// The annotations that the caller has set on a node, if any. `annotation` reads one by its key.
     pub fn declared(
         py: Python<'py>,
         annotation: impl Fn(&Bound<'py, PyString>) -> PyResult<Option<Object<'py>>>,
@@ -86,7 +86,7 @@ impl<'py> NodeValues<'py> {
     }
 }
 
-/// What is found for each node of `tree`, whose reads `context` was made for.
+/// The annotations of each node of `tree`. `context` must have been made for this tree's reads.
 pub fn resolve_tree<'py>(
     tree: &Tree,
     mut context: Context<'_, 'py>,
@@ -130,7 +130,7 @@ fn values_of_read<'py>(
         (values.class, values.class_name) =
             (None, NodeValues::name_of(class).filter(|_| class_name.is_none()));
     }
-    // The name of what was found on a class starts with the caller's name for that class.
+    // For an attribute found on a class, the qualified name starts with the caller's name for that class.
     let instance = std::iter::successors(Some(id), |&read| reads[read].step.base())
         .find(|&read| outcomes[read].value.is_err());
     if let (Some(name), Some(class_name)) = (&mut values.name, instance.and_then(class_name_at)) {
@@ -139,7 +139,7 @@ fn values_of_read<'py>(
     Ok(values)
 }
 
-/// Gives a value to `node.name` where the caller has said what `node` is and the resolver cannot, as for `f().name`.
+/// Resolves `node.name` where only the caller's declaration says what `node` is, as for `f().name`.
 fn follow_declarations<'py>(
     py: Python<'py>,
     tree: &Tree,
@@ -168,7 +168,7 @@ fn follow_declarations<'py>(
                 name: prefix.map(|prefix| [prefix, vec![name.into()]].concat()),
                 ..NodeValues::default()
             };
-            // What an instance gives for a descriptor is not known, so the chain ends there.
+            // A descriptor's value on an instance is unknown, so stop there.
             if known.value.is_some() || !values.value.as_ref().is_some_and(is_descriptor) {
                 declared.set(node, values.clone());
             }

@@ -1,8 +1,8 @@
 //! The cells, globals and builtins that a call of a function would see.
 
-use livescope_namespace::cpython::{class_member, is_lazy_import};
 use livescope_namespace::{Evaluate, Lookup};
-use livescope_runtime::{function, intern, unless_raised};
+use livescope_runtime::module::is_lazy_import;
+use livescope_runtime::{class, function, intern, unless_raised};
 use pyo3::exceptions::PyKeyError;
 use pyo3::prelude::*;
 use pyo3::types::{PyDict, PyFunction, PyString};
@@ -66,10 +66,10 @@ fn entry_of_mapping<'py>(
             result => Ok(unless_raised(py, result)?.map_or(Lookup::Raised(()), Lookup::Found)),
         };
     }
-    let subscript = |class| class_member(class, intern!(py, "__getitem__")).map(|member| member.as_ptr());
+    let subscript = |class| class::member(class, intern!(py, "__getitem__")).map(|member| member.as_ptr());
     match table.cast::<PyDict>() {
         Ok(dict) if subscript(&class) == subscript(&py.get_type::<PyDict>()) => {
-            let has_hook = class_member(&class, intern!(py, "__missing__")).is_some();
+            let has_hook = class::member(&class, intern!(py, "__missing__")).is_some();
             Ok(dict
                 .get_item(name)?
                 .map_or(if has_hook { Lookup::RunsCode } else { Lookup::Missing }, Lookup::Found))

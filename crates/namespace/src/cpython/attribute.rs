@@ -1,4 +1,4 @@
-//! `getattr`, held back where it would run user code.
+//! `getattr` that stops before it would run user code.
 //!
 //! [`locate_by`] says which descriptor or hook Python would call, and [`Getter`] what calling it may run.
 
@@ -23,7 +23,7 @@ pub fn attribute<'py>(
     name: &Bound<'py, PyString>,
     evaluate: Evaluate,
 ) -> PyResult<Lookup<Bound<'py, PyAny>, PyErr>> {
-    let access = Access { name, evaluate };
+    let access = AttributeLookup { name, evaluate };
     if evaluate == Evaluate::All { access.run(object) } else { access.on(object) }
 }
 
@@ -34,22 +34,25 @@ pub fn instance_attribute_of_class<'py>(
     class: &Bound<'py, PyType>,
     name: &Bound<'py, PyString>,
 ) -> Option<Bound<'py, PyAny>> {
-    Access { name, evaluate: Evaluate::None }.get(class::member(class, name)?, None, class).ok()?.found()
+    AttributeLookup { name, evaluate: Evaluate::None }
+        .get(class::member(class, name)?, None, class)
+        .ok()?
+        .found()
 }
 
-/// The object's `__name__`, if that is a string and costs no user code.
+/// The object's `__name__`, if that is a string and reading it runs no user code.
 pub fn name_of<'py>(object: &Bound<'py, PyAny>) -> Option<Bound<'py, PyString>> {
     attribute(object, intern!(object.py(), "__name__"), Evaluate::None).ok()?.found()?.cast_into().ok()
 }
 
-/// The reading of one name, on an object and on any that it forwards to.
+/// One attribute look-up, on an object and on any object that it forwards to.
 #[derive(Clone, Copy)]
-struct Access<'a, 'py> {
+struct AttributeLookup<'a, 'py> {
     name: &'a Bound<'py, PyString>,
     evaluate: Evaluate,
 }
 
-impl<'py> Access<'_, 'py> {
+impl<'py> AttributeLookup<'_, 'py> {
     #[inline]
     fn on(self, object: &Object<'py>) -> Answer<'py> {
         let class = class::of(object);
@@ -65,7 +68,7 @@ impl<'py> Access<'_, 'py> {
         let may_import = cfg!(Py_3_15) && routine == Routine::Module && self.evaluate != Evaluate::None;
         match lookup {
             Lookup::Found(value) if may_import && is_lazy_import(&value) => self.run(object),
-            // After `lazy import a.b`, nothing in `a` stands for `b`.
+            // After `lazy import a.b`, the module `a` has no placeholder for `b`.
             Lookup::Missing if may_import || has_hook(object, &mut Unobserved) => self.run_hook(object),
             lookup => Ok(lookup),
         }
@@ -79,7 +82,7 @@ impl<'py> Access<'_, 'py> {
         if self.evaluate == Evaluate::None { Ok(Lookup::RunsCode) } else { self.run(object) }
     }
 
-    /// Does `read`, which calls a getter of this kind, as far as `evaluate` allows.
+    /// Runs `read`, which calls a getter of this kind, if `evaluate` allows it.
     #[inline]
     fn call(self, getter: Getter, read: impl FnOnce() -> PyResult<Option<Object<'py>>>) -> Answer<'py> {
         let py = self.name.py();
@@ -131,7 +134,7 @@ impl<'py> Access<'_, 'py> {
         }
     }
 
-    /// `super.__getattribute__`: the classes that follow in the receiver's order, then the proxy itself.
+    /// `super.__getattribute__`: searches the rest of the receiver's MRO, then the `super` object itself.
     fn on_super(self, proxy: &Object<'py>, class: &Bound<'py, PyType>) -> Answer<'py> {
         let py = proxy.py();
         let on_proxy = |name| Self { name, ..self }.by_standard_routine(Routine::Instance, proxy, class);
@@ -150,7 +153,8 @@ impl<'py> Access<'_, 'py> {
         on_proxy(self.name)
     }
 
-    /// Only a module behind `LazyLoader` is known, and its routine counts as a hook.
+    /// A `__getattribute__` written in Python. Only `LazyLoader`'s is understood, and it is treated like a
+    /// `__getattr__`.
     fn by_python_routine(self, object: &Object<'py>, class: &Bound<'py, PyType>) -> Answer<'py> {
         let py = object.py();
         let is_lazy_module = object.is_instance_of::<PyModule>()
@@ -179,8 +183,8 @@ impl<'py> Access<'_, 'py> {
         }
     }
 
-    /// An extension's own routine may ask any other object, so it counts as a hook, except for the names that
-    /// the class itself holds.
+    /// An extension's own `tp_getattro` may ask any other object. So it is treated like a `__getattr__`, except for
+    /// the names that the class itself defines.
     fn by_unknown_routine(self, object: &Object<'py>, class: &Bound<'py, PyType>) -> Answer<'py> {
         let (py, as_class) = (object.py(), object.cast::<PyType>().ok());
         let member = class::member(class, self.name);

@@ -14,7 +14,7 @@ use crate::Lookup;
 /// What a member's `__get__` may run.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum Getter {
-    /// Nothing: there is no `__get__`, or it only fetches or binds.
+    /// No code: there is no `__get__`, or it only fetches a value or binds a method.
     Inert,
     /// C code, which may ask other objects and so reach Python code.
     MayForward,
@@ -53,7 +53,7 @@ impl Getter {
                 Self::UserCode
             }
             "__doc__" if has_computed_doc() => Self::UserCode,
-            // These only fetch, but tell the audit hooks, which must be free to run.
+            // These only fetch a value, but they raise audit events, and audit hooks must be allowed to run.
             _ => match getter.class_name() {
                 b"function" | b"code" | b"frame" | b"generator" | b"coroutine" | b"async_generator" => {
                     Self::Inert
@@ -73,7 +73,7 @@ impl Getter {
             b"property" | b"classmethod" | b"staticmethod" | b"wrapper_descriptor" => Self::Inert,
             name if name.ends_with(b"._tuplegetter") => Self::Inert,
             name if name.ends_with(b"ctypes.CField") || member.is_callable() => Self::MayForward,
-            // What cannot be called is no method, so it may be a compiled `cached_property`.
+            // A descriptor that is not callable is not a method. It may be a compiled `cached_property`.
             _ => Self::UserCode,
         }
     }
@@ -89,7 +89,8 @@ fn holds_a_method(class_method: &Bound<'_, PyAny>) -> bool {
     })
 }
 
-/// What a descriptor written in Python would give, for the standard ones that only fetch a stored value.
+/// The result of a standard descriptor that is written in Python but only fetches a stored value, without running
+/// it.
 pub(super) fn without_running<'py>(
     member: Bound<'py, PyAny>,
     name: &Bound<'py, PyString>,

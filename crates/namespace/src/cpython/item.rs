@@ -11,8 +11,8 @@ use pyo3::types::{
 
 use crate::Lookup;
 
-/// Keys nested deeper match by identity, which bounds the recursion.
-const DEEPEST_KEY: usize = 16;
+/// Keys nested deeper than this are compared by identity, which bounds the recursion.
+const MAX_KEY_DEPTH: usize = 16;
 
 /// `container[key]` for an exact `tuple`, `list` or `dict`; any other container is `RunsCode`.
 ///
@@ -34,7 +34,7 @@ pub fn item<'py>(
     let is_sequence =
         container.is_exact_instance_of::<PyTuple>() || container.is_exact_instance_of::<PyList>();
     if is_sequence && key.is_instance_of::<PyInt>() {
-        // An `int` is never asked for its `__index__`, so the only error is one of range.
+        // An `int` key never has its `__index__` called, so the only possible error is `IndexError`.
         return Ok(container.get_item(key).ok().into());
     }
     let may_index = object::is_index(key) || key.is_instance_of::<PySlice>();
@@ -43,13 +43,12 @@ pub fn item<'py>(
 
 /// CPython's own look-up would call the `__eq__` of any stored key whose hash collides.
 fn search<'py>(dict: &Bound<'py, PyDict>, key: &Bound<'py, PyAny>) -> super::Answer<'py> {
-    let key_is_plain = compares_natively(key, DEEPEST_KEY);
+    let key_is_plain = compares_natively(key, MAX_KEY_DEPTH);
     // `None` where only a user's `__eq__` could tell. Comparing bytes with a string is an error under `-bb`.
     let matches = |stored: &Bound<'py, PyAny>| match stored.is(key) {
         true => Some(true),
-        false => {
-            (key_is_plain && compares_natively(stored, DEEPEST_KEY)).then(|| stored.eq(key).unwrap_or(false))
-        }
+        false => (key_is_plain && compares_natively(stored, MAX_KEY_DEPTH))
+            .then(|| stored.eq(key).unwrap_or(false)),
     };
 
     let is_scalar = key.is_exact_instance_of::<PyInt>() || key.is_exact_instance_of::<PyString>();
@@ -69,7 +68,7 @@ fn search<'py>(dict: &Bound<'py, PyDict>, key: &Bound<'py, PyAny>) -> super::Ans
     Ok(if is_certain { Lookup::Missing } else { Lookup::RunsCode })
 }
 
-/// Whether the value compares and hashes as a built-in one does, all the way down.
+/// Whether the value and everything in it use built-in equality and hashing.
 fn compares_natively(value: &Bound<'_, PyAny>, depth: usize) -> bool {
     let py = value.py();
     let slots = |class: Bound<'_, PyType>| [Slot::Compare, Slot::Hash].map(|slot| class::slot(&class, slot));
@@ -82,7 +81,7 @@ fn compares_natively(value: &Bound<'_, PyAny>, depth: usize) -> bool {
     if let Ok(set) = value.cast_exact::<PyFrozenSet>() {
         return set.iter().all(|part| part_is_plain(&part));
     }
-    // What is equal only to itself may hash as it likes, as enum members do.
+    // An object that compares by identity may have any `__hash__`, as enum members do.
     value.is_none()
         || own[0] == class::slot(&py.get_type::<PyAny>(), Slot::Compare)
         || [

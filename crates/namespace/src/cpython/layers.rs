@@ -3,17 +3,17 @@
 use std::cell::Cell;
 
 use livescope_runtime::descriptor::is_slot;
-use livescope_runtime::intern;
+use livescope_runtime::{class, intern};
 use pyo3::exceptions::{PyAttributeError, PyRecursionError, PyValueError};
 use pyo3::prelude::*;
 use pyo3::types::{PyDict, PyString};
 
-use super::{attribute, class_member};
+use super::attribute;
 use crate::{Cells, Evaluate, Layer, Lookup, Members, NameError, Namespace};
 
 type Object<'py> = Bound<'py, PyAny>;
 
-/// Any Python mapping. It is asked `in` first, so a `defaultdict` gains no key.
+/// Any Python mapping. Keys are tested with `in` first, so a `defaultdict` gains none.
 impl<'py> Layer<Object<'py>> for Object<'py> {
     type Value = Self;
     type Error = PyErr;
@@ -27,13 +27,13 @@ impl<'py> Layer<Object<'py>> for Object<'py> {
     }
 }
 
-/// A mapping may be another namespace, and CPython does not count calls from native code to native code.
+/// Limits recursion. A mapping may be another namespace, and CPython does not count calls between native functions.
 fn nested<T>(read: impl FnOnce() -> PyResult<T>) -> PyResult<T> {
-    const DEEPEST: usize = 32;
+    const MAX_NESTING: usize = 32;
     thread_local!(static DEPTH: Cell<usize> = const { Cell::new(0) });
     let depth = DEPTH.get();
-    if depth >= DEEPEST {
-        return Err(PyRecursionError::new_err(format!("namespaces are nested more than {DEEPEST} deep")));
+    if depth >= MAX_NESTING {
+        return Err(PyRecursionError::new_err(format!("namespaces are nested more than {MAX_NESTING} deep")));
     }
     DEPTH.set(depth + 1);
     let result = read();
@@ -71,11 +71,11 @@ impl<'py> Layer<Bound<'py, PyString>> for Attributes<'py> {
     type Value = Object<'py>;
     type Error = PyErr;
 
-    /// A property counts without being run, so that a test and then a read run it once.
+    /// A property is reported as present without running it, so that `in` followed by `[]` runs it only once.
     fn has(&self, name: &Bound<'py, PyString>) -> PyResult<bool> {
         match attribute(&self.0, name, Evaluate::None)? {
             Lookup::Found(_) => Ok(true),
-            Lookup::RunsCode if class_member(&self.0.get_type(), name).is_some_and(|it| !is_slot(&it)) => {
+            Lookup::RunsCode if class::member(&self.0.get_type(), name).is_some_and(|it| !is_slot(&it)) => {
                 Ok(true)
             }
             _ => match self.look_up(name) {
@@ -99,7 +99,7 @@ impl<'py> Layer<Bound<'py, PyString>> for Attributes<'py> {
     }
 }
 
-/// The globals of the module with this name, which is imported, over the builtins.
+/// The globals of the named module, then the builtins. It imports the module.
 pub fn module_namespace<'py>(name: &Bound<'py, PyString>) -> PyResult<Namespace<Bound<'py, PyAny>>> {
     let py = name.py();
     let (globals, builtins) = (py.import(name)?.getattr("__dict__")?, py.import("builtins")?.dict());

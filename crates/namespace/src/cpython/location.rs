@@ -1,7 +1,7 @@
-//! Where Python finds an attribute. This is the one account of CPython's order of look-up.
+//! Where Python finds an attribute. No other file repeats CPython's look-up order.
 //!
-//! A *routine* is the C function behind a class's `__getattribute__`. A *member* is what a class or one of its
-//! bases holds. A *hook* is a `__getattr__`, which runs when the routine finds nothing.
+//! A *routine* is a class's `tp_getattro`, the C function behind `__getattribute__`. A *member* is an entry in the
+//! `__dict__` of a class or of a base. A *hook* is a `__getattr__`, which runs when the routine finds nothing.
 //!
 //! ```python
 //! class Box:
@@ -20,7 +20,7 @@ use pyo3::types::{PyDict, PyModule, PyString, PySuper, PyType};
 
 type Object<'py> = Bound<'py, PyAny>;
 
-/// Does each read that decides a look-up. A guard overrides these to record what it has to watch.
+/// Performs each read that decides a look-up. A guard overrides the methods to record what it has to watch.
 pub trait Observer<'py> {
     /// `type(object)`
     #[inline]
@@ -61,15 +61,15 @@ impl Observer<'_> for Unobserved {}
 /// Which function looks up the attributes of a class's instances.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum Routine {
-    /// That of `object`.
+    /// `object.__getattribute__`
     Instance,
-    /// That of `type`.
+    /// `type.__getattribute__`
     Class,
-    /// That of modules.
+    /// `ModuleType.__getattribute__`
     Module,
-    /// That of `super`.
+    /// `super.__getattribute__`
     Super,
-    /// Another that is written in C.
+    /// Any other `tp_getattro` written in C.
     Foreign,
     /// A `__getattribute__` written in Python.
     Python,
@@ -83,7 +83,7 @@ impl Routine {
         native.map_or(Self::Python, |native| Self::at(class.py(), native.function))
     }
 
-    /// The same, sooner for a class with no hook.
+    /// Finds the routine without an observer. It is faster for a class with no `__getattr__`.
     #[inline]
     pub fn unobserved(class: &Bound<'_, PyType>) -> Self {
         match Self::at(class.py(), class::slot(class, Slot::GetAttribute)) {
@@ -112,17 +112,17 @@ impl Routine {
 /// Where an attribute of an object is.
 #[derive(Clone, Debug)]
 pub enum Location<'py> {
-    /// A member of its class whose `__get__` decides, whatever the object holds.
+    /// A data descriptor of its class, which takes priority over the object's own `__dict__`.
     DataDescriptor(Object<'py>),
-    /// In the dictionary of the instance or module. It is given as it is.
+    /// In the `__dict__` of the instance or module. No `__get__` is called.
     Own(Object<'py>),
     /// The object is a class, and this is its member. Any `__get__` is called with no instance.
     OwnMember(Object<'py>),
     /// A member of its class. Any `__get__` is called with the object.
     Member(Object<'py>),
-    /// Nowhere, though a [hook](has_hook) may still give it.
+    /// Not found, though a [`__getattr__`](has_hook) may still supply it.
     Absent,
-    /// The class has a routine of its own.
+    /// The class has a custom `__getattribute__`.
     Unknown,
 }
 
@@ -144,7 +144,7 @@ pub(super) fn locate_by<'py>(
     name: &Bound<'py, PyString>,
     observer: &mut impl Observer<'py>,
 ) -> Location<'py> {
-    // A class may borrow the routine of one that it does not derive from, and then every look-up fails.
+    // A class may take its `__getattribute__` from a class that is not one of its bases. Every look-up then fails.
     let as_class = object.cast::<PyType>().ok().filter(|_| routine == Routine::Class);
     let as_module = object.cast::<PyModule>().ok().filter(|_| routine == Routine::Module);
     if routine != Routine::Instance && as_class.is_none() && as_module.is_none() {
@@ -162,7 +162,7 @@ pub(super) fn locate_by<'py>(
     own.or(member.map(Location::Member)).unwrap_or(Location::Absent)
 }
 
-/// Whether a `__getattr__`, of the object's class or in a module's globals, is asked for what is not found.
+/// Whether the object has a `__getattr__`, in its class or in a module's globals.
 pub fn has_hook<'py>(object: &Object<'py>, observer: &mut impl Observer<'py>) -> bool {
     let (class, hook) = (observer.class_of(object), intern!(object.py(), "__getattr__"));
     let globals = || instance_dict(object.cast::<PyModule>().ok()?);

@@ -1,6 +1,14 @@
 import ast
 
-__all__ = ["CompileError", "Error", "LimitExceeded", "OpaqueDependency", "SourceChanged", "SourceUnavailable"]
+__all__ = [
+    "CompileError",
+    "ConversionError",
+    "Error",
+    "LimitExceeded",
+    "OpaqueDependency",
+    "SourceChanged",
+    "SourceUnavailable",
+]
 
 class Error(Exception): ...
 class SourceUnavailable(Error, OSError): ...
@@ -10,3 +18,5 @@ class OpaqueDependency(Error): ...
 
 class CompileError(Error, SyntaxError):
     node: ast.AST | None
+
+class ConversionError(Error): ...

@@ -1,10 +1,10 @@
-"""What the integrations share: finding a host, hooking into it, and saying what a key cannot see."""
+"""What the integrations share: finding a host and hooking into it."""
 
 import contextlib
 import importlib.metadata
 import inspect
 import warnings
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 
 import livescope
 
@@ -67,9 +67,3 @@ def warn_once(message: str) -> None:
     if message not in _warned:
         _warned.add(message)
         warnings.warn(message, RuntimeWarning, stacklevel=3)
-
-
-def warn_of_unseen(function: str, unseen: Iterable[livescope.Dependency], consequence: str) -> None:
-    """Names the dependencies that a function's key does not fully cover, if there are any."""
-    if names := ", ".join(sorted({f"{it.name} (in {it.owner})" for it in unseen})):
-        warn_once(f"livescope cannot see all that {function} depends on, so {consequence}: {names}")

@@ -24,7 +24,7 @@ impl Functions {
         Ok(())
     }
 
-    /// Makes them ready to be looked up.
+    /// Sorts the functions for look-up.
     pub fn finish(mut self) -> Arc<Self> {
         self.0.sort_unstable_by_key(|&(node, _)| node);
         Arc::new(self)

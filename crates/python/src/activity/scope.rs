@@ -21,7 +21,7 @@ type NameSet<'py> = PyResult<Bound<'py, PyFrozenSet>>;
 pub struct Scope {
     findings: Py<Findings>,
     region: RegionId,
-    /// Summed up when first asked for: nested regions together would take quadratic time.
+    /// Computed on first use. Computing it for every nested region would take quadratic time.
     uses: OnceLock<Box<Uses>>,
 }
 

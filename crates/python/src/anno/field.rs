@@ -14,8 +14,8 @@ type Object<'py> = Bound<'py, PyAny>;
 #[derive(Default)]
 pub struct Field(Option<Py<PyString>>);
 
-/// What a node has there.
-enum Holder<'py> {
+/// The kinds of value in that attribute.
+enum FieldValue<'py> {
     Absent,
     Ours(Bound<'py, Annotations>),
     /// The plain dictionary that `pyct` leaves.
@@ -39,26 +39,26 @@ impl Field {
     #[inline]
     pub fn get<'py>(&self, node: &Object<'py>, key: &Object<'py>) -> PyResult<Option<Object<'py>>> {
         match self.holder(node)? {
-            Holder::Absent => Ok(None),
-            Holder::Ours(holder) => holder.get().get(key),
-            Holder::Plain(entries) => entries.get_item(key),
+            FieldValue::Absent => Ok(None),
+            FieldValue::Ours(holder) => holder.get().get(key),
+            FieldValue::Plain(entries) => entries.get_item(key),
         }
     }
 
     #[inline]
     pub fn has(&self, node: &Object<'_>, key: &Object<'_>) -> PyResult<bool> {
         match self.holder(node)? {
-            Holder::Absent => Ok(false),
-            Holder::Ours(holder) => holder.get().__contains__(key),
-            Holder::Plain(entries) => entries.contains(key),
+            FieldValue::Absent => Ok(false),
+            FieldValue::Ours(holder) => holder.get().__contains__(key),
+            FieldValue::Plain(entries) => entries.contains(key),
         }
     }
 
     pub fn keys<'py>(&self, node: &Object<'py>) -> PyResult<Bound<'py, PyFrozenSet>> {
         match self.holder(node)? {
-            Holder::Absent => PyFrozenSet::empty(node.py()),
-            Holder::Ours(holder) => holder.get().key_set(node.py()),
-            Holder::Plain(entries) => PyFrozenSet::new(node.py(), entries.keys()),
+            FieldValue::Absent => PyFrozenSet::empty(node.py()),
+            FieldValue::Ours(holder) => holder.get().key_set(node.py()),
+            FieldValue::Plain(entries) => PyFrozenSet::new(node.py(), entries.keys()),
         }
     }
 
@@ -66,17 +66,17 @@ impl Field {
     #[inline]
     pub fn entries_to_write<'py>(&self, node: &Object<'py>) -> PyResult<Bound<'py, PyDict>> {
         let entries = match self.holder(node)? {
-            Holder::Absent => PyDict::new(node.py()),
-            Holder::Ours(holder) => return holder.get().entries(node.py()).cloned(),
-            Holder::Plain(entries) => return Ok(entries),
+            FieldValue::Absent => PyDict::new(node.py()),
+            FieldValue::Ours(holder) => return holder.get().entries(node.py()).cloned(),
+            FieldValue::Plain(entries) => return Ok(entries),
         };
         node.setattr(self.name(node.py()), Annotations::new(entries.clone()))?;
         Ok(entries)
     }
 
-    /// Whether others read the node's dictionary directly, so that no value in it may be left pending.
+    /// Whether the node has a plain dictionary. Other code reads that directly, so it must hold no pending values.
     pub fn is_plain(&self, node: &Object<'_>) -> PyResult<bool> {
-        Ok(matches!(self.holder(node)?, Holder::Plain(_)))
+        Ok(matches!(self.holder(node)?, FieldValue::Plain(_)))
     }
 
     /// Whether there was such an annotation.
@@ -101,7 +101,7 @@ impl Field {
         Ok(self.get(node, key)?.filter(|value| inferred.is_none_or(|inferred| !inferred.is(value))))
     }
 
-    /// Takes away what the last call put on the node, and adds `fresh`.
+    /// Removes the annotations that the previous call added, and adds `fresh`.
     pub fn replace_inferred<'py>(
         &self,
         node: &Object<'py>,
@@ -130,19 +130,19 @@ impl Field {
     }
 
     #[inline]
-    fn holder<'py>(&self, node: &Object<'py>) -> PyResult<Holder<'py>> {
+    fn holder<'py>(&self, node: &Object<'py>) -> PyResult<FieldValue<'py>> {
         let name = self.name(node.py());
-        let Some(holder) = optional_attribute(node, name)? else { return Ok(Holder::Absent) };
+        let Some(holder) = optional_attribute(node, name)? else { return Ok(FieldValue::Absent) };
         let refusal = |_| PyTypeError::new_err(format!("the node's {name:?} does not hold annotations"));
         match holder.cast_into_exact() {
-            Ok(ours) => Ok(Holder::Ours(ours)),
-            Err(other) => other.into_inner().cast_into().map(Holder::Plain).map_err(refusal),
+            Ok(ours) => Ok(FieldValue::Ours(ours)),
+            Err(other) => other.into_inner().cast_into().map(FieldValue::Plain).map_err(refusal),
         }
     }
 
     fn inferred<'py>(&self, node: &Object<'py>) -> PyResult<Option<Bound<'py, PyDict>>> {
         match self.holder(node)? {
-            Holder::Ours(holder) => holder.get().inferred(node.py()).cloned().map(Some),
+            FieldValue::Ours(holder) => holder.get().inferred(node.py()).cloned().map(Some),
             _ => Ok(None),
         }
     }

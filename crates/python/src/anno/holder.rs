@@ -1,7 +1,8 @@
 //! The object in which a node keeps its annotations.
 //!
-//! A node of `Resolution.tree` starts with no dictionary, and answers each question from its [`Pending`]. The
-//! first change gives it one. In any dictionary a value may be a `Pending` too, which is replaced when it is read.
+//! A node of `Resolution.tree` starts with no dictionary, and computes each annotation from its [`Pending`]. The
+//! first change gives it a dictionary. A value in a dictionary may also be a `Pending`, which is replaced when it
+//! is read.
 
 use livescope_runtime::Once;
 use pyo3::exceptions::PyKeyError;
@@ -17,14 +18,14 @@ type Object<'py> = Bound<'py, PyAny>;
 /// What the `live_values` pass sets.
 const INFERRED_KEYS: KeySet = KeySet::of(&[Key::LiveValue, Key::ValueName, Key::Class, Key::ClassName]);
 
-/// These name the running program's own objects, which a copy of the tree must go on naming.
+/// These annotations hold the running program's objects, so a deep copy of the tree must share them.
 const LIVE_KEYS: KeySet = KeySet::of(&[Key::LiveValue, Key::Class, Key::Reference]);
 
 /// The annotations of one node, by key.
 #[pyclass(frozen, mapping, module = "livescope.anno")]
 pub struct Annotations {
     entries: Once<Py<PyDict>>,
-    /// What the `live_values` pass last wrote, which a later run must not take for the caller's word.
+    /// What the `live_values` pass last wrote. A later run must not mistake it for the caller's declarations.
     inferred: Once<Py<PyDict>>,
     pending: Option<Pending>,
 }

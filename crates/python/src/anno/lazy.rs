@@ -1,4 +1,4 @@
-//! Annotations that are worked out when they are read.
+//! Annotations that are computed when they are first read.
 
 use livescope::anno::NodeId;
 use pyo3::prelude::*;
@@ -6,7 +6,7 @@ use pyo3::{PyTraverseError, PyVisit};
 
 use super::keys::{Key, KeySet};
 
-/// Knows the annotations of the nodes of one tree.
+/// Computes the annotations of the nodes of one tree.
 pub trait Analysis: Send + Sync {
     /// The keys that a node has. An analysis whose pass writes them into each node's dictionary is not asked.
     fn keys(&self, _py: Python<'_>, _node: NodeId) -> PyResult<KeySet> {
@@ -21,7 +21,7 @@ pub trait Analysis: Send + Sync {
     /// The annotation under a key that the node has.
     fn value<'py>(&self, py: Python<'py>, node: NodeId, key: Key) -> PyResult<Bound<'py, PyAny>>;
 
-    /// Shows the garbage collector what is held.
+    /// Visits the held objects for the garbage collector.
     fn traverse(&self, visit: &PyVisit<'_>) -> Result<(), PyTraverseError>;
 }
 
@@ -36,7 +36,8 @@ impl SharedAnalysis {
     }
 }
 
-/// One node of an analysis. As a value in a node's dictionary, it stands for the annotation under that key.
+/// One node of an analysis. As a value in a node's dictionary, it is a placeholder for the annotation under that
+/// key.
 #[pyclass(frozen, module = "livescope._native.anno")]
 pub struct Pending {
     pub analysis: Py<SharedAnalysis>,

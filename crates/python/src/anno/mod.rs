@@ -20,7 +20,7 @@ use pyo3::types::{PyFrozenSet, PyList, PyMapping};
 
 type Object<'py> = Bound<'py, PyAny>;
 
-/// An argument for which `None` is a value like any other.
+/// An optional argument for which `None` is an ordinary value.
 pub struct Given<'py>(pub Option<Object<'py>>);
 
 impl<'py> FromPyObject<'_, 'py> for Given<'py> {
@@ -89,7 +89,7 @@ fn keys_of<'py>(node: &Object<'py>, field_name: Field) -> PyResult<Bound<'py, Py
 fn dup<'py>(node: Object<'py>, copy_map: &Bound<'py, PyMapping>, field_name: Field) -> PyResult<()> {
     let (py, node_class) = (node.py(), node.py().import("ast")?.getattr("AST")?);
     let pairs: Vec<(Object<'py>, Object<'py>)> = copy_map.items()?.extract()?;
-    // Unlike `ast.walk`, this ends on a tree that contains itself.
+    // Unlike `ast.walk`, this terminates on a cyclic tree.
     let (mut seen, mut nodes, mut next) = (HashSet::from([node.as_ptr()]), vec![node], 0);
     while let Some(node) = nodes.get(next).cloned() {
         for (from, to) in &pairs {

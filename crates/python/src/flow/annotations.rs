@@ -71,6 +71,7 @@ impl FlowAnnotations {
             outputs: self.set(py, &block.outputs)?,
             carried: self.set(py, &block.carried)?,
             maybe_unbound: self.set(py, &block.maybe_unbound)?,
+            mutated: self.set(py, &block.mutated)?,
             exits: PyFrozenSet::new(py, block.exits.iter().map(|exit| exit.as_str()))?.unbind(),
         })
     }

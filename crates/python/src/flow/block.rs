@@ -15,6 +15,8 @@ pub struct PyBlock {
     pub carried: Py<PyFrozenSet>,
     /// The outputs and carried variables that may be unbound on entry.
     pub maybe_unbound: Py<PyFrozenSet>,
+    /// Variables through which an attribute or item is stored or deleted inside.
+    pub mutated: Py<PyFrozenSet>,
     /// Which of "break", "continue", "return", "raise" and "yield" are written inside and leave it.
     pub exits: Py<PyFrozenSet>,
 }
@@ -27,6 +29,7 @@ impl PyBlock {
             ("outputs", &self.outputs),
             ("carried", &self.carried),
             ("maybe_unbound", &self.maybe_unbound),
+            ("mutated", &self.mutated),
             ("exits", &self.exits),
         ];
         let parts = sets.map(|(title, set)| {

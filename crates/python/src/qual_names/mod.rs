@@ -49,7 +49,7 @@ fn resolve<'py>(node: Bound<'py, PyAny>) -> PyResult<Bound<'py, PyAny>> {
     for (id, object) in objects.iter() {
         match name_objects.at(py, &tree, (&names, tree.symbols()), id)? {
             Some(name) => field.entries_to_write(object)?.set_item(key, name)?,
-            // An edit since the last run may have taken the name away.
+            // The tree may have been edited since the last run, so remove a name that no longer applies.
             None if tree.access(id).is_some() => _ = field.remove(object, key)?,
             None => {}
         }

@@ -28,7 +28,7 @@ impl From<QualName> for PyQualName {
     }
 }
 
-/// By their text, as in `pyct`.
+/// Names are ordered by their text, as in `pyct`.
 impl PartialOrd for PyQualName {
     fn partial_cmp(&self, other: &Self) -> Option<Ordering> {
         (self.0.to_string(), &self.0).partial_cmp(&(other.0.to_string(), &other.0))

@@ -29,7 +29,7 @@ pub(super) fn watcher_for(subject: Subject<'_, '_>) -> Option<c_int> {
             slot_id(dict.py(), &DICT_WATCHER, || unsafe { exports::PyDict_AddWatcher(on_dict_event) })
         }
         #[cfg(not(Py_GIL_DISABLED))]
-        Subject::Class(class) if has_standard_mro(class) => {
+        Subject::Class(class) if keeps_standard_mro(class) => {
             static WATCHER: Once<c_int> = Once::new();
             // SAFETY: as above.
             slot_id(class.py(), &WATCHER, || unsafe { exports::PyType_AddWatcher(on_class_event) })
@@ -45,14 +45,15 @@ pub(super) fn watcher_for(subject: Subject<'_, '_>) -> Option<c_int> {
     }
 }
 
-/// Under a metaclass with its own `mro`, new bases take a class's version away without a report.
+/// Under a metaclass with its own `mro`, new bases take a class's version away without a report. A metaclass that
+/// can be changed or replaced may gain one at any time.
 #[cfg(not(Py_GIL_DISABLED))]
-fn has_standard_mro(class: &Bound<'_, pyo3::types::PyType>) -> bool {
-    let py = class.py();
-    let method = |metaclass| {
-        Address::of_optional(crate::class::member(&metaclass, crate::intern!(py, "mro")).as_ref())
-    };
-    method(class.get_type()) == method(py.get_type::<pyo3::types::PyType>())
+fn keeps_standard_mro(class: &Bound<'_, pyo3::types::PyType>) -> bool {
+    use crate::class::{is_immutable, member, mro};
+    let (py, metaclass) = (class.py(), class.get_type());
+    let method = |metaclass| Address::of_optional(member(metaclass, crate::intern!(py, "mro")).as_ref());
+    mro(&metaclass).iter().all(|base| base.cast().is_ok_and(is_immutable))
+        && method(&metaclass) == method(&py.get_type::<pyo3::types::PyType>())
 }
 
 /// Has the next change reported, and says whether it will be. It only sets bits, so it may run under the lock.

@@ -94,7 +94,7 @@ impl Subscriber {
             Subject::Function(function) => (function.as_any(), None),
         };
         let (py, address) = (object.py(), Address::of(object));
-        let hashes: Option<Vec<_>> = keys.and_then(|keys| keys.iter().map(plain_hash).collect());
+        let hashes: Option<Box<[_]>> = keys.and_then(|keys| keys.iter().map(plain_hash).collect());
         #[cfg(Py_3_12)]
         let start = callbacks::watcher_for(subject).map(|watcher| move || callbacks::start(watcher, subject));
         #[cfg(not(Py_3_12))]

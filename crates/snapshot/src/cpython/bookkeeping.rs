@@ -1,8 +1,10 @@
 //! The attributes that say nothing about behaviour: positions, documentation and Python's own caches.
 
-use livescope_dispatch::cpython::STORE_ATTRIBUTE;
+use livescope_guard::SkippedNames;
 use pyo3::prelude::*;
-use pyo3::types::PyString;
+
+/// The attribute of a function in which `cached` keeps its results.
+pub const STORE_ATTRIBUTE: &str = "__livescope_cached__";
 
 /// Whose attributes are being listed.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
@@ -19,19 +21,24 @@ impl Bookkeeping {
     /// Whether the attribute is left out.
     #[inline]
     pub fn has(self, name: &Bound<'_, PyAny>) -> bool {
-        let Some(name) = name.cast_exact::<PyString>().ok().and_then(|name| name.to_str().ok()) else {
-            return false;
-        };
-        name.starts_with('_') && (name == STORE_ATTRIBUTE || self.names().contains(&name))
+        self.names().has(name)
     }
 
     /// Annotations are listed here because they are read on their own.
-    fn names(self) -> &'static [&'static str] {
+    pub fn names(self) -> &'static SkippedNames {
         match self {
-            Self::Instance => &[],
-            Self::Wrapper => &["__doc__", "__module__", "__qualname__", "__annotations__", "__annotate__"],
-            Self::EnumMember => &["_inverted_", "__doc__"],
-            Self::Class => &[
+            Self::Instance => &SkippedNames(&[STORE_ATTRIBUTE]),
+            Self::Wrapper => &SkippedNames(&[
+                STORE_ATTRIBUTE,
+                "__doc__",
+                "__module__",
+                "__qualname__",
+                "__annotations__",
+                "__annotate__",
+            ]),
+            Self::EnumMember => &SkippedNames(&[STORE_ATTRIBUTE, "_inverted_", "__doc__"]),
+            Self::Class => &SkippedNames(&[
+                STORE_ATTRIBUTE,
                 "__doc__",
                 "__module__",
                 "__dict__",
@@ -48,8 +55,9 @@ impl Bookkeeping {
                 "_hashable_values_",
                 "_unhashable_values_",
                 "_unhashable_values_map_",
-            ],
-            Self::Module => &[
+            ]),
+            Self::Module => &SkippedNames(&[
+                STORE_ATTRIBUTE,
                 "__doc__",
                 "__name__",
                 "__package__",
@@ -63,7 +71,7 @@ impl Bookkeeping {
                 "__annotations__",
                 "__annotate__",
                 "__conditional_annotations__",
-            ],
+            ]),
         }
     }
 }

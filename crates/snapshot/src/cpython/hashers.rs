@@ -6,18 +6,17 @@ use std::sync::atomic::{AtomicBool, Ordering};
 
 use ahash::AHashMap;
 use livescope_cache::cpython::WeakMap;
+use livescope_runtime::Address;
+use livescope_runtime::class::qualname;
 use pyo3::exceptions::PyTypeError;
 use pyo3::prelude::*;
 use pyo3::types::PyType;
-
-use super::classes::qualname;
-use super::guard::Address;
 
 static REGISTERED: WeakMap<Arc<Py<PyAny>>> = WeakMap::new();
 /// Most programs have no hasher, and then no value needs a look-up.
 static HAS_REGISTERED: AtomicBool = AtomicBool::new(false);
 
-/// In every later snapshot, an instance of `class` or of a subclass counts as `hasher(instance)`.
+/// In every later snapshot, an instance of `class` or of a subclass is keyed as `hasher(instance)`.
 ///
 /// One of [`Options::hashers`](super::Options::hashers) wins. Registering a class again replaces its hasher.
 pub fn register_hasher(class: &Bound<'_, PyType>, hasher: &Bound<'_, PyAny>) -> PyResult<()> {
@@ -29,13 +28,13 @@ pub fn register_hasher(class: &Bound<'_, PyType>, hasher: &Bound<'_, PyAny>) -> 
 }
 
 /// A class, which is kept so that its address is not used again, and its hasher.
-type Answer<'py> = (Bound<'py, PyType>, Option<Bound<'py, PyAny>>);
+type ClassHasher<'py> = (Bound<'py, PyType>, Option<Bound<'py, PyAny>>);
 
 /// The hashers of one walk.
 pub(crate) struct Hashers<'a, 'py> {
     given: &'a [(Py<PyType>, Py<PyAny>)],
     has_any: bool,
-    by_class: RefCell<AHashMap<Address, Answer<'py>>>,
+    by_class: RefCell<AHashMap<Address, ClassHasher<'py>>>,
 }
 
 impl<'a, 'py> Hashers<'a, 'py> {
@@ -46,7 +45,9 @@ impl<'a, 'py> Hashers<'a, 'py> {
 
     #[inline]
     pub fn of(&self, value: &Bound<'py, PyAny>) -> Option<Bound<'py, PyAny>> {
-        self.has_any.then_some(())?;
+        if !self.has_any {
+            return None;
+        }
         let class = value.get_type();
         let mut by_class = self.by_class.borrow_mut();
         by_class.entry(Address::of(&class)).or_insert_with(|| (class.clone(), self.find(&class))).1.clone()

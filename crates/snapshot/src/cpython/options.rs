@@ -9,24 +9,39 @@ use pyo3::{PyTraverseError, PyVisit};
 #[derive(Debug, Default)]
 #[non_exhaustive]
 pub struct Options {
-    /// Values for parameters, which count whole.
+    /// Values for parameters, which are keyed whole.
     pub args: Vec<(Py<PyString>, Py<PyAny>)>,
-    /// Names, as written, that neither count nor are watched. Longer names that start with one go too.
+    /// Names, as written, that are neither keyed nor watched. Longer names that start with one go too.
     pub ignore: Vec<QualName>,
+    /// If given, `ignore` applies to no parameter or default. These parameters of the target are left out instead.
+    pub ignored_parameters: Option<Vec<String>>,
     /// Packages and modules to enter although they are installed.
     pub follow: Vec<String>,
-    /// For a class and its subclasses, a function from an instance to the value that counts in its place.
+    /// For a class and its subclasses, a function from an instance to the value that is keyed in its place.
     pub hashers: Vec<(Py<PyType>, Py<PyAny>)>,
     /// Whether anything opaque or unwatched is an `OpaqueDependency` error.
     pub strict: bool,
+    /// Whether a blind snapshot gives no warning, because the caller says so itself or keeps nothing by it.
+    pub quiet: bool,
+    /// Whether the caller observes the run, and so learns what `importlib.import_module` loads by a computed name.
+    /// Such a call is then not opaque.
+    pub observed: bool,
+    /// Whether the snapshot is there to detect changes, and not to key a result. Logs and counters are then
+    /// covered, and an opaque object is watched by identity and does not blind it.
+    pub complete: bool,
 }
 
 impl Options {
     /// Shows the collector the objects held.
     pub fn traverse(&self, visit: PyVisit<'_>) -> Result<(), PyTraverseError> {
-        self.args.iter().try_for_each(|(name, value)| visit.call(name).and_then(|()| visit.call(value)))?;
-        self.hashers
-            .iter()
-            .try_for_each(|(class, hasher)| visit.call(class).and_then(|()| visit.call(hasher)))
+        for (name, value) in &self.args {
+            visit.call(name)?;
+            visit.call(value)?;
+        }
+        for (class, hasher) in &self.hashers {
+            visit.call(class)?;
+            visit.call(hasher)?;
+        }
+        Ok(())
     }
 }

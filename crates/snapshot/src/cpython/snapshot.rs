@@ -1,13 +1,14 @@
 //! A fingerprint with its explanation and its guard.
 
-use livescope_runtime::Exception;
+use livescope_digest::Fingerprint;
+use livescope_guard::Guard;
+use livescope_manifest::{Change, Manifest, diff};
+use livescope_qual_names::QualName;
 use pyo3::prelude::*;
 use pyo3::{PyTraverseError, PyVisit};
 
-use super::Options;
-use super::guard::Guard;
-use super::walk::{Purpose, Walk};
-use crate::{Change, Fingerprint, Manifest, diff};
+use super::walk::{Request, Walk};
+use super::{Options, blind};
 
 /// What a function or class depended on at one moment. It keeps what it watches alive.
 pub struct Snapshot {
@@ -16,24 +17,41 @@ pub struct Snapshot {
     manifest: Manifest,
     /// One for each of the manifest's dependencies.
     values: Vec<Option<Py<PyAny>>>,
+    objects: Vec<Py<PyAny>>,
+    unmatched_ignores: Vec<QualName>,
+    searches_strings: bool,
     guard: Guard,
 }
 
 impl Snapshot {
-    /// Walks everything that `target` reaches. One with no Python function behind it counts whole.
+    /// Walks everything that `target` reaches. One with no Python function behind it is keyed whole.
     pub fn take(target: &Bound<'_, PyAny>, options: Options) -> PyResult<Self> {
-        let walk = Walk::of(target, &options, Purpose::Both, None)?;
-        let (manifest, values) = walk.manifest_and_values()?;
-        if options.strict {
-            refuse_blind_spots(target.py(), &manifest)?;
-        }
+        let walk = Walk::of(target, &options, Request::SNAPSHOT)?;
+        let (manifest, values) = walk.manifest()?;
+        blind::announce(target, &manifest, &options)?;
+        let objects = if options.observed || options.complete { walk.objects() } else { Vec::new() };
+        let (unmatched_ignores, searches_strings) = (walk.unmatched_ignores(), walk.searches_strings());
         let guard = walk.into_guard(&[]);
-        Ok(Self { target: target.clone().unbind(), options, manifest, values, guard })
+        Ok(Self {
+            target: target.clone().unbind(),
+            options,
+            manifest,
+            values,
+            objects,
+            unmatched_ignores,
+            searches_strings,
+            guard,
+        })
     }
 
-    /// The cache key.
+    /// The cache key. That of a blind snapshot equals no other.
     pub fn fingerprint(&self) -> Fingerprint {
         self.manifest.fingerprint
+    }
+
+    /// Whether it has met something opaque. It is then never current.
+    pub fn is_blind(&self) -> bool {
+        self.guard.is_blind()
     }
 
     /// The dependencies, and the graph that they form.
@@ -46,27 +64,46 @@ impl Snapshot {
         self.values.get(index)?.as_ref()
     }
 
+    /// Every object that the key covers, in the order of the walk, but for small scalars and the inner parts of frames
+    /// and the like. It is empty without [`Options::observed`] or [`Options::complete`].
+    pub fn objects(&self) -> &[Py<PyAny>] {
+        &self.objects
+    }
+
+    /// The names in [`Options::ignore`] that nothing reached goes by.
+    pub fn unmatched_ignores(&self) -> &[QualName] {
+        &self.unmatched_ignores
+    }
+
+    /// Whether a string among the arguments could name a global, as in `frame.query(text)`. A key must then be taken
+    /// with the strings in [`Options::args`].
+    pub fn searches_strings(&self) -> bool {
+        self.searches_strings
+    }
+
     /// What the snapshot was taken of.
     pub fn target(&self) -> &Py<PyAny> {
         &self.target
     }
 
-    /// False once anything watched has changed. It hashes nothing and runs no user code.
+    /// True only if a new snapshot would have the same fingerprint.
     #[inline]
-    pub fn is_current(&self, py: Python<'_>) -> bool {
+    pub fn is_current(&self, py: Python<'_>) -> PyResult<bool> {
         self.guard.holds(py)
     }
 
-    /// What differs now, found by a new walk. It also sees changes that the guard does not.
+    /// What differs now, found by a new walk.
     pub fn changes(&self, py: Python<'_>) -> PyResult<Vec<Change>> {
-        let now = Walk::of(self.target.bind(py), &self.options, Purpose::Both, None)?.manifest()?;
+        let (now, _) = Walk::of(self.target.bind(py), &self.options, Request::MANIFEST)?.manifest()?;
         Ok(diff(&self.manifest, &now))
     }
 
     /// Shows the collector the objects held.
     pub fn traverse(&self, visit: PyVisit<'_>) -> Result<(), PyTraverseError> {
         visit.call(&self.target)?;
-        self.values.iter().try_for_each(|value| visit.call(value))?;
+        for object in self.values.iter().flatten().chain(&self.objects) {
+            visit.call(object)?;
+        }
         self.options.traverse(visit)?;
         self.guard.traverse(visit)
     }
@@ -74,38 +111,12 @@ impl Snapshot {
 
 /// The fingerprint that a [`Snapshot`] would have, for less work.
 pub fn fingerprint(target: &Bound<'_, PyAny>, options: Options) -> PyResult<Fingerprint> {
-    if options.strict {
-        return Ok(Snapshot::take(target, options)?.fingerprint());
+    if !options.strict {
+        let walk = Walk::of(target, &options, Request::FINGERPRINT)?;
+        if !walk.is_blind() || options.quiet {
+            return walk.into_fingerprint();
+        }
     }
-    Walk::of(target, &options, Purpose::Fingerprint, None)?.into_fingerprint()
-}
-
-/// The fingerprint, or `None` if something is opaque. It spares a disk cache the cost of a snapshot.
-#[doc(hidden)]
-pub fn fingerprint_unless_opaque(
-    target: &Bound<'_, PyAny>,
-    options: Options,
-) -> PyResult<Option<Fingerprint>> {
-    let walk = Walk::of(target, &options, Purpose::Fingerprint, None)?;
-    (!walk.has_opaque()).then(|| walk.into_fingerprint()).transpose()
-}
-
-pub(super) fn refuse_blind_spots(py: Python<'_>, manifest: &Manifest) -> PyResult<()> {
-    let mut lines = String::new();
-    for entry in manifest.distinct() {
-        let (problem, what) = match (&entry.opaque, &entry.unwatched) {
-            (Some(what), _) => ("cannot see into", what),
-            (_, Some(what)) => ("cannot watch", what),
-            _ => continue,
-        };
-        lines += &format!("\n  {} (in {}): {problem} {what}", entry.name, entry.owner);
-    }
-    if lines.is_empty() {
-        return Ok(());
-    }
-    let name = &manifest.target.name;
-    let message = format!(
-        "the snapshot of {name} is incomplete; ignore= leaves a name out, and hashers= stands in for what cannot be seen:{lines}"
-    );
-    Err(Exception::OpaqueDependency.new_err(py, message))
+    // The error or the warning needs the names in the manifest.
+    Ok(Snapshot::take(target, options)?.fingerprint())
 }

@@ -1,8 +1,8 @@
 //! Functions that IPython's `%autoreload` has patched.
 //!
-//! After an edit, it compiles each changed `def` on its own, from `ast.unparse`, and leaves the others with
-//! their old lines. No position in such code is true, so the definition is found by its qualified name, and
-//! the proof is an equal canonical form, which ignores layout.
+//! After an edit, IPython compiles each changed `def` separately from `ast.unparse`, and the others keep their old
+//! line numbers. Positions in such code are unreliable. So the definition is found by its qualified name, and
+//! verified by comparing canonical forms, which ignore layout.
 
 use livescope_bytecode::cpython::is_same_code;
 use livescope_runtime::code::Code;
@@ -40,7 +40,7 @@ pub(super) fn find_patched<'py>(
     let modules = modules.into_bound(py).cast_into::<PyTuple>()?;
     let mut pending = modules.iter().map(Code::cast).collect::<PyResult<Vec<_>>>()?;
 
-    // A method that the edit added is compiled outside its class, so its own name must do.
+    // A method that the edit added is compiled outside its class, so match it by its bare name.
     let qualified_name = function.getattr(intern!(py, "__qualname__"))?.to_string();
     let (mut exact, mut namesakes) = (Vec::new(), Vec::new());
     while let Some(other) = pending.pop() {

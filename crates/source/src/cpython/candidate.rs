@@ -1,4 +1,4 @@
-//! The proof that code was compiled from a text.
+//! Verifying that code was compiled from a text.
 
 use livescope_runtime::code::Code;
 use pyo3::prelude::*;
@@ -23,7 +23,8 @@ impl<'py> Candidate<'_, 'py> {
     /// Whether the text's definition of `name` compiles to `code`, positions and all.
     pub fn compiles_to(&self, name: &str, code: &Code<'py>) -> PyResult<bool> {
         let py = self.origin.py();
-        // `code.replace` may give code a new name, but so may an edit to the file.
+        // Check the name too: `code.replace` can rename code, but a different name may also mean that the file was
+        // edited.
         let is_named = code.name().to_string_lossy() == name
             || code.qualified_name().to_string_lossy().rsplit('.').next() == Some(name)
             || self.document.predates_interpreter(py);

@@ -1,4 +1,4 @@
-//! The text of a class. The code of its body is gone, so its methods and members must tell.
+//! Finding the text of a class. The code of its body no longer exists, so its methods and members identify it.
 
 use ahash::AHashMap;
 use livescope_runtime::{Exception, class, dict, function, intern, module};
@@ -18,7 +18,7 @@ use super::search::search;
 /// Gives the function in a member of a class or module, under any decorators.
 pub type FunctionIn = for<'py> fn(&Bound<'py, PyAny>) -> PyResult<Option<Bound<'py, PyFunction>>>;
 
-/// The `class` statement that made this very class. The errors are those of
+/// The `class` statement that created this class object. The errors are those of
 /// [`function_source`](super::function_source).
 pub fn class_source(class: &Bound<'_, PyType>, function_in: FunctionIn) -> PyResult<Definition> {
     let live = LiveClass::of(class, function_in)?;
@@ -30,7 +30,7 @@ pub fn class_source(class: &Bound<'_, PyType>, function_in: FunctionIn) -> PyRes
     search(&origin, subject, |candidate| live.find_statement(candidate))
 }
 
-/// What a live class tells about the statement that made it.
+/// The facts about a live class that identify its `class` statement.
 pub(super) struct LiveClass<'py> {
     qualified_name: String,
     members: Bound<'py, PyDict>,
@@ -46,7 +46,8 @@ impl<'py> LiveClass<'py> {
         for (key, member) in dict::entries(&members) {
             let Some(function) = function_in(&member)? else { continue };
             let name = function::code(&function)?.qualified_name().to_string_lossy().into_owned();
-            // The compiler names `__annotate__`, and tools such as `dataclasses` compile more from strings.
+            // Skip generated functions: the compiler adds `__annotate__`, and tools such as `dataclasses` compile
+            // methods from strings.
             let (Some((owner, name)), Ok(key)) = (name.rsplit_once('.'), key.cast_exact::<PyString>()) else {
                 continue;
             };
@@ -144,7 +145,7 @@ impl<'py> LiveClass<'py> {
         Ok(blocks)
     }
 
-    /// Whether the class has the functions and literals that this statement leaves behind.
+    /// Whether the class has the functions and literals that this statement would define.
     fn may_come_from(&self, statement: &Definition) -> PyResult<bool> {
         let py = self.members.py();
         let tree = match parse_definition(py, statement) {
@@ -168,7 +169,7 @@ impl<'py> LiveClass<'py> {
                     continue;
                 }
                 Kind::Assign | Kind::AnnAssign => tree.children_in(node, "value").next(),
-                // A branch, a loop or a `del` may leave anything.
+                // After a branch, a loop or a `del`, the members cannot be predicted, so accept the statement.
                 _ => return Ok(true),
             };
             for target in tree.children_in(node, "targets").chain(tree.children_in(node, "target")) {

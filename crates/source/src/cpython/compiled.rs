@@ -15,11 +15,12 @@ pub(super) const FUTURE_FLAGS: i32 = 0x100_0000 | 0x40_0000;
 const ONLY_AST: i32 = 0x400;
 const ALLOW_TOP_LEVEL_AWAIT: i32 = 0x2000;
 
-/// A way in which text becomes code. The numbers are the `__future__` flags in force.
+/// A way of compiling text. The numbers are the active `__future__` flags.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) enum Recipe {
     Whole(i32),
-    /// As notebooks do. A method call compiles differently when its module's `import` is out of sight.
+    /// One statement at a time, as notebooks do. `module.f()` compiles differently if the `import` is in another
+    /// statement.
     ByStatement(i32),
     /// With the loader's own `source_to_code`.
     Loader,
@@ -92,7 +93,7 @@ impl Recipe {
 
 /// Whether the loader is one of Python's own, which compile a text as it is.
 pub(super) fn is_standard(loader: &Bound<'_, PyAny>) -> bool {
-    // The frozen and built-in importers are classes, used as they are.
+    // The frozen and built-in importers are used as classes, not instances.
     let standard = ["_frozen_importlib_external", "importlib._bootstrap_external", "zipimport", "builtins"];
     standard.contains(&class::module_name(&class::of(loader)).as_str())
 }
@@ -123,7 +124,7 @@ pub(super) fn with_compiler_stack<T: Send>(
     )
 }
 
-/// The text as bytes that its own coding line describes.
+/// The text encoded as its own coding line declares.
 fn encode<'py>(text: &Bound<'py, PyAny>) -> PyResult<Bound<'py, PyAny>> {
     let py = text.py();
     let stream = py.import("io")?.call_method1("BytesIO", (text.call_method0("encode")?,))?;

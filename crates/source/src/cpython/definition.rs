@@ -13,7 +13,8 @@ use pyo3::types::PyFunction;
 use super::candidate::Candidate;
 use super::literals::has_other_defaults;
 
-/// The definition of `code`, if the candidate is proved to hold it. `function` has the defaults.
+/// The definition of `code`, if the candidate is verified to contain it. `function` supplies the defaults to
+/// compare.
 pub(super) fn find_definition<'py>(
     code: &Code<'py>,
     function: Option<&Bound<'py, PyFunction>>,
@@ -65,7 +66,7 @@ pub(super) fn describe(code: &Code<'_>) -> String {
     format!("'{}' (line {})", code.qualified_name().to_string_lossy(), code.first_line())
 }
 
-/// An identifier as the compiler reads it.
+/// An identifier after the compiler's Unicode normalisation (NFKC).
 pub(super) fn normalised<'a>(py: Python<'_>, name: &'a str) -> PyResult<Cow<'a, str>> {
     if name.is_ascii() {
         return Ok(name.into());

@@ -65,7 +65,7 @@ pub(super) fn decode(
     let py = bytes.py();
     let decoded = import_machinery(py)?.call_method1(intern!(py, "decode_source"), (bytes,));
     match catch_user_error(py, decoded.and_then(|text| text.extract::<String>()))? {
-        // It holds back a final carriage return, in case a line feed follows.
+        // `decode_source` drops a final carriage return, because it waits for a line feed.
         Ok(text) => Ok(if bytes.as_bytes().ends_with(b"\r") { text + "\n" } else { text }),
         Err(error) => Err(failure().new_err(py, format!("cannot decode {name}: {error}"))),
     }

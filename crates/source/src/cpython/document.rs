@@ -62,7 +62,7 @@ impl Document {
         }
     }
 
-    /// Whether this is a file that had this text before the interpreter started, and so before any import.
+    /// Whether the file already had this text when the interpreter started, and so before any import.
     pub fn predates_interpreter(&self, py: Python<'_>) -> bool {
         *self.predates_interpreter.get_or_init(py, || match &self.provenance {
             Provenance::Disk { path, stamp, .. } => predates_interpreter(py, path, stamp),
@@ -94,7 +94,7 @@ impl Document {
         drop(self.import.with(spec.py(), |import| import.replace(new)));
     }
 
-    /// The code that `recipe` makes of the text. Threads that come together may each compile it.
+    /// The code that `recipe` compiles from the text. Concurrent threads may each compile it.
     pub fn compiled(
         &self,
         py: Python<'_>,

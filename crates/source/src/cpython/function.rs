@@ -16,7 +16,7 @@ use super::parsed::ParsedFunction;
 use super::search::{is_lack_of_source, search};
 use super::{autoreload, rebuilt};
 
-/// The text that this very function was compiled from. Wrappers are not followed.
+/// The text that this function object was compiled from. Wrappers are not followed.
 ///
 /// The error is `SourceChanged` if its file has been edited, `SourceUnavailable` if no text can be proved to be
 /// the function's, or `LimitExceeded`.

@@ -1,4 +1,4 @@
-//! The place of an `ast` object in its file.
+//! The position of an `ast` object in its file.
 
 use std::ops::Range;
 

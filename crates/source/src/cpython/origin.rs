@@ -1,4 +1,4 @@
-//! Where code says that it comes from.
+//! The file and module that a code object claims to come from.
 
 use livescope_runtime::code::Code;
 use livescope_runtime::{dict, function, intern, module};

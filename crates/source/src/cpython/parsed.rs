@@ -36,12 +36,12 @@ impl ParsedFunction {
         Self { private_class: private_class(code, &tree), tree, text }
     }
 
-    /// The tree. Only the pieces of f-strings may be placed otherwise than by `ast.parse`.
+    /// The tree. Its positions equal those of `ast.parse`, except for the pieces of f-strings.
     pub fn tree(&self) -> &Tree {
         &self.tree
     }
 
-    /// The tree, numbered alike, with every position as `ast.parse` gives it.
+    /// The tree with the same node ids, and every position exactly as `ast.parse` gives it.
     pub fn tree_with_exact_positions(&self, py: Python<'_>) -> PyResult<Cow<'_, Tree>> {
         match &self.text {
             Text::Written(definition) => with_exact_positions(py, &self.tree, definition),

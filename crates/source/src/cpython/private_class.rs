@@ -15,7 +15,8 @@ pub(super) fn private_class(code: &Code<'_>, tree: &Tree) -> Option<String> {
     if let Some(class) = innermost_class(&code.qualified_name().to_string_lossy()) {
         return Some(class.into());
     }
-    // A `def` that was declared `global` has a bare qualified name, but its names still tell.
+    // A `def` that was declared `global` has no class in its qualified name, so infer the class from its mangled
+    // names.
     code.names().iter().chain(code.variables()).find_map(|name| {
         let name = name.cast::<PyString>().ok()?.to_string_lossy();
         let class = private.iter().find_map(|private| name.strip_suffix(private)?.strip_prefix('_'))?;
@@ -23,7 +24,7 @@ pub(super) fn private_class(code: &Code<'_>, tree: &Tree) -> Option<String> {
     })
 }
 
-/// `B` for `A.f.<locals>.B.g.<locals>.h`: what `<locals>` follows is a function.
+/// `B` for `A.f.<locals>.B.g.<locals>.h`. A name just before `<locals>` is a function, not a class.
 fn innermost_class(qualified: &str) -> Option<&str> {
     let inner_first = || qualified.rsplit('.');
     let is_class = |&(name, next): &(&str, &str)| next != "<locals>" && !name.starts_with('<');

@@ -14,7 +14,7 @@ use pyo3::prelude::*;
 use super::definition::describe;
 use super::parsed::ParsedFunction;
 
-/// The tree of the rebuilt function, and the code's own node in it if that can be told.
+/// The tree of the rebuilt function, and this code's node in it if that is unambiguous.
 static BY_CODE: WeakMap<(Arc<ParsedFunction>, Option<NodeId>)> = WeakMap::new();
 
 /// Records the tree of `code`, and of everything nested in it.
@@ -55,7 +55,7 @@ pub(super) fn find(code: &Code<'_>) -> PyResult<Option<Arc<ParsedFunction>>> {
     Ok(Some(Arc::new(ParsedFunction::from_tree(code, tree, outer.written().cloned()))))
 }
 
-/// Each definition by the name and first line of its code. The node is `None` where several have both.
+/// Each definition by the name and first line of its code. The node is `None` if several share both.
 fn nested_definitions(tree: &Tree) -> AHashMap<(String, u32), Option<NodeId>> {
     let mut nodes = AHashMap::new();
     for node in tree.nodes().skip(1) {

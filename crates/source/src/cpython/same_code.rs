@@ -8,16 +8,16 @@ use pyo3::prelude::*;
 use pyo3::types::{PyCode, PyFrozenSet, PySlice, PyString, PyTuple};
 use smallvec::SmallVec;
 
-use crate::marshal::{Marshalled, Span, StoredCode, Value};
+use crate::marshal::{Extent, Marshalled, StoredCode, Value};
 
 /// The flags that the text decides. `types.coroutine` sets another.
 const FLAGS_FROM_TEXT: i32 =
     ffi::CO_VARARGS | ffi::CO_VARKEYWORDS | ffi::CO_GENERATOR | ffi::CO_COROUTINE | ffi::CO_ASYNC_GENERATOR;
 
-/// Whether `compiled` has a code object called `name` that is `live` in all but its name and file.
+/// Whether `compiled` has a code object called `name` that equals `live`, apart from its name and file.
 ///
-/// Instructions, positions, variables and constants must be equal, in nested code too. Unlike `==`, this takes
-/// a NaN for a NaN, does not recurse and runs no user code.
+/// Instructions, positions, variables and constants must be equal, in nested code too. Unlike `==`, this treats
+/// equal NaNs as equal, does not recurse and runs no user code.
 pub(super) fn has_code(compiled: &Marshalled, name: &str, live: &Code<'_>) -> PyResult<bool> {
     for stored in compiled.codes_at(live.first_line() as i32, live.line_table()) {
         let mut comparison = Comparison { compiled, pending: SmallVec::new() };
@@ -67,7 +67,7 @@ impl<'py> Comparison<'_, 'py> {
             && self.items(constants, live.constants())?)
     }
 
-    fn items(&mut self, stored: Span, live: &[Bound<'py, PyAny>]) -> PyResult<bool> {
+    fn items(&mut self, stored: Extent, live: &[Bound<'py, PyAny>]) -> PyResult<bool> {
         let stored = self.compiled.items(stored);
         for (&stored, live) in stored.iter().zip(live) {
             let is_same = if let Value::Str(stored) = stored

@@ -1,4 +1,4 @@
-//! Trying each text that an origin may have, and saying why none would do.
+//! Trying each candidate text for an origin, and explaining the failure if none matches.
 
 use std::sync::Arc;
 
@@ -10,10 +10,10 @@ use super::candidate::Candidate;
 use super::compiled::is_standard;
 use super::document::Document;
 use super::origin::Origin;
-use super::places::PLACES;
+use super::providers::PROVIDERS;
 use super::{disk, table};
 
-/// What `find` makes of the first text that it accepts. `subject` names what is looked for.
+/// The result of `find` for the first text that it accepts. `subject` names the definition in error messages.
 pub(super) fn search<'py, T>(
     origin: &Origin<'py>,
     subject: impl FnOnce() -> String,
@@ -23,7 +23,7 @@ pub(super) fn search<'py, T>(
     let known = table::versions(py, &name);
     let mut attempt = |document: &Arc<Document>| find(&Candidate { document, origin });
 
-    // A version that matched this very import comes first: it also has the right comments.
+    // First try the version that already matched this import. Others may have the same code but different comments.
     let is_imported = |document: &Arc<Document>| spec.as_ref().is_some_and(|it| document.is_of_import(it));
     for document in known.iter().filter(|it| is_imported(it)) {
         if let Some(found) = attempt(document)? {
@@ -47,8 +47,8 @@ pub(super) fn search<'py, T>(
         }
     }
     let mut has_text = current.is_some();
-    for place in PLACES {
-        let document = unless_raised(py, place(origin, &name, &known))?.flatten();
+    for provider in PROVIDERS {
+        let document = unless_raised(py, provider(origin, &name, &known))?.flatten();
         has_text |= document.is_some();
         if let Some(found) = document.as_ref().map(&mut attempt).transpose()?.flatten() {
             return Ok(found);
@@ -68,7 +68,7 @@ pub(super) fn search<'py, T>(
     Err(exception.new_err(py, format!("no source for {}: {problem}{}", subject(), hint.unwrap_or_default())))
 }
 
-/// Whether `error` is `SourceUnavailable` or `SourceChanged`, which say that there is no text to be had.
+/// Whether `error` is `SourceUnavailable` or `SourceChanged`.
 pub(super) fn is_lack_of_source(py: Python<'_>, error: &PyErr) -> bool {
     Exception::SourceUnavailable.matches(py, error) || Exception::SourceChanged.matches(py, error)
 }

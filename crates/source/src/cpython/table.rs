@@ -1,4 +1,4 @@
-//! The bounded table of texts.
+//! A size-limited cache of source texts.
 
 use std::collections::HashMap;
 use std::sync::Arc;
@@ -17,14 +17,14 @@ const MAX_VERSIONS: usize = 4;
 pub(super) type Versions = SmallVec<[Arc<Document>; MAX_VERSIONS]>;
 
 #[derive(Default)]
-struct Entry {
+struct CachedFile {
     versions: Versions,
     last_use: u64,
 }
 
 #[derive(Default)]
 struct Table {
-    entries: HashMap<Box<str>, Entry, ahash::RandomState>,
+    entries: HashMap<Box<str>, CachedFile, ahash::RandomState>,
     text_bytes: usize,
     uses: u64,
 }
@@ -55,7 +55,7 @@ pub(super) fn insert(py: Python<'_>, name: &str, document: Document) -> Arc<Docu
         let entry = table.entries.entry(name.into()).or_default();
         entry.last_use = table.uses;
         if entry.versions.len() == MAX_VERSIONS {
-            // The first is likely to be what was imported.
+            // Keep the oldest version, which is probably the one that was imported.
             evicted.push(entry.versions.remove(1));
             table.text_bytes -= size(&evicted[0]);
         }

@@ -11,7 +11,7 @@ use crate::layout::Layout;
 pub(super) struct Classes {
     /// By kind; `None` for one that this Python lacks.
     pub nodes: Vec<Option<NodeClass>>,
-    /// The place in `nodes` of the class at each address.
+    /// Maps a class's address to its index in `nodes`.
     by_address: AHashMap<usize, usize>,
     /// The shared instance of each tag, by family.
     pub tags: Vec<Vec<Py<PyAny>>>,
@@ -36,7 +36,7 @@ impl Classes {
         CLASSES.get_or_try_init(py, || Self::load(py))
     }
 
-    /// The entry of this very class, not of a base.
+    /// The entry for exactly this class. Bases are not searched.
     pub fn of_exact(&self, class: &Bound<'_, PyType>) -> Option<&NodeClass> {
         self.nodes[*self.by_address.get(&class.as_ptr().addr())?].as_ref()
     }

@@ -30,7 +30,7 @@ pub fn from_ast<'py>(root: &Bound<'py, PyAny>) -> PyResult<(Tree, Objects<'py>)>
 /// How much of each node is read.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Reading {
-    /// All of it.
+    /// Everything, including positions.
     Whole,
     /// Every position is 0.
     WithoutPositions,
@@ -41,7 +41,7 @@ pub enum Reading {
 /// Gets a `for` statement and its target, and gives the node to read as that target.
 type LoopTarget<'a, 'py> = &'a dyn Fn(&Bound<'py, PyAny>, Bound<'py, PyAny>) -> PyResult<Bound<'py, PyAny>>;
 
-/// As [`from_ast`], for a pass.
+/// Like [`from_ast`], with the options that the analysis passes need.
 pub fn from_ast_with<'py>(
     root: &Bound<'py, PyAny>,
     reading: Reading,
@@ -183,7 +183,7 @@ impl<'py> Reader<'_, 'py> {
                 }
             }
             Some(value) => self.value(place, value, slot, depth)?,
-            // What is left out counts as it does from Python 3.13 on: no items, `None`, or `Load`.
+            // A missing field gets the default that it has from Python 3.13 on: an empty list, `None`, or `Load`.
             None if field.is_list() => self.tree.slots[slot] = self.tree.add_list(0),
             None if field.count == Count::Optional => {}
             None if field.name == "ctx" => self.tree.slots[slot] = 0,

@@ -15,11 +15,11 @@ use crate::{Error, Tree, limits};
 /// The file name in the parser's errors and warnings.
 const FILE_NAME: &str = "<livescope>";
 
-/// The most that one level of nesting takes in CPython's parser, and the most levels that it enters.
+/// Upper bounds for CPython's parser: the stack for one level of nesting, and the number of levels.
 const PARSER_BYTES_PER_LEVEL: usize = 8 << 10;
 const PARSER_LEVELS: usize = 6_000;
 
-/// The trees whose every position is this Python's.
+/// The accuracy at which all of a tree's positions equal those of the running Python.
 const EXACT: Positions = if cfg!(Py_3_12) { Positions::Exact } else { Positions::FStringPartsDiffer };
 
 /// Parses one function, lambda or class in any syntax that this interpreter knows.
@@ -103,7 +103,7 @@ fn compile<'py>(py: Python<'py>, snippet: &Snippet<'_>) -> PyResult<Bound<'py, P
     })
 }
 
-/// The definition inside its frame.
+/// Extracts the definition from the text that was wrapped around it for parsing.
 fn root<'py>(snippet: &Snippet<'_>, parsed: Bound<'py, PyAny>) -> PyResult<Bound<'py, PyAny>> {
     let body = |node: Bound<'py, PyAny>| node.getattr(intern!(node.py(), "body"));
     let only_statement = |node| match body(node)? {

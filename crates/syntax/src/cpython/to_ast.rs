@@ -1,6 +1,5 @@
 //! A tree to fresh `ast` objects. There is no recursion, so any depth is safe on any stack.
 
-use std::panic::AssertUnwindSafe;
 use std::sync::Arc;
 
 use livescope_anno::{Id, NodeId};
@@ -41,11 +40,9 @@ pub fn to_ast<'py>(
     Ok(builder.take(tree.root().index() as Slot))
 }
 
-/// The value of a constant that no literal spells.
-pub(crate) type KeptConstant = Arc<AssertUnwindSafe<Py<PyAny>>>;
-
-/// Lets [`to_ast`] give back the constants that no literal spells, such as a tuple, of a tree that was read from
-/// `objects`. The collector cannot see them, so keep such a tree only if Python has compiled it.
+/// Makes [`to_ast`] return the original objects for constants that have no literal syntax, such as a tuple. `tree`
+/// must have been read from `objects`. The garbage collector cannot see these references, so keep such a tree only
+/// if Python has compiled it.
 pub fn keep_constants(tree: &mut Tree, objects: &Objects<'_>) -> PyResult<()> {
     for (node, object) in objects.iter() {
         let slot = match tree.kind(node) {
@@ -54,7 +51,7 @@ pub fn keep_constants(tree: &mut Tree, objects: &Objects<'_>) -> PyResult<()> {
             _ => continue,
         };
         if tree.constants[slot as usize] == Constant::Other {
-            tree.kept_constants.insert(slot, Arc::new(AssertUnwindSafe(object.getattr("value")?.unbind())));
+            tree.kept_constants.insert(slot, Arc::new(object.getattr("value")?.unbind()));
         }
     }
     Ok(())

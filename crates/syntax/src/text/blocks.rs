@@ -36,7 +36,7 @@ impl<'a> Block<'a> {
     }
 }
 
-/// A `class` statement and its place among the file's definitions.
+/// A `class` statement and its qualified name.
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Class<'a> {
@@ -98,7 +98,7 @@ pub(super) fn block_from(source: &str, start: usize) -> Option<Block<'_>> {
 }
 
 #[derive(Debug)]
-struct Entry {
+struct OutlineItem {
     start: usize,
     /// Where the line of the keyword starts; after `start` if there are decorators.
     header: usize,
@@ -109,7 +109,7 @@ struct Entry {
 
 /// Every definition of a file, in source order.
 #[derive(Debug)]
-pub(super) struct Outline(Vec<Entry>);
+pub(super) struct Outline(Vec<OutlineItem>);
 
 impl Outline {
     pub fn of(source: &str) -> Self {
@@ -129,7 +129,7 @@ impl Outline {
                     if let Some((name, is_class)) = header(text, line.end) {
                         let parent = open.last().map(|&(_, entry)| entry);
                         open.push((line.width, entries.len()));
-                        entries.push(Entry { start, header: at, name, is_class, parent });
+                        entries.push(OutlineItem { start, header: at, name, is_class, parent });
                     }
                 }
             }
@@ -149,7 +149,7 @@ impl Outline {
         source: &'a str,
         is_wanted: impl Fn(&str) -> bool,
     ) -> impl Iterator<Item = Class<'a>> {
-        let name_of = |entry: &Entry| source.get(entry.name.clone()).unwrap_or_default();
+        let name_of = |entry: &OutlineItem| source.get(entry.name.clone()).unwrap_or_default();
         self.0.iter().filter(move |entry| entry.is_class && is_wanted(name_of(entry))).filter_map(
             move |entry| {
                 let mut parts = vec![name_of(entry)];

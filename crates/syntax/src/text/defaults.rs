@@ -41,7 +41,7 @@ pub fn literal_defaults(header: &str) -> Vec<(&str, &str)> {
             parameter.push(token);
         }
         match token.kind {
-            // The commas of a lambda among the defaults are not ours.
+            // Commas inside a lambda that is a default value do not separate our parameters.
             _ if is_last || (depth == 0 && word(&token) == "lambda") => break,
             TokenKind::Open | TokenKind::FieldOpen => depth += 1,
             TokenKind::Close | TokenKind::FieldClose => depth = depth.saturating_sub(1),

@@ -1,4 +1,4 @@
-//! Logical lines: how far each is indented and where it ends. This is the cutter's hot loop.
+//! Logical lines: how far each is indented and where it ends. This is the hot loop of finding a definition's text.
 
 use super::tokens::{Dialect, Quote, template_end};
 
@@ -91,7 +91,7 @@ pub(crate) fn is_indented(text: &str) -> bool {
     Indent::at(text.as_bytes(), 0, Dialect::Nested).width > 0
 }
 
-/// Whether a physical line has only blanks and a backslash, and so indents the statement below it.
+/// Whether a physical line has only blanks and a backslash. Its blanks then indent the statement below it.
 pub(super) fn is_continued_indentation(line: &str) -> bool {
     line.trim_start_matches([' ', '\t', '\x0c']) == "\\\n"
 }

@@ -5,13 +5,13 @@ use smallvec::SmallVec;
 use super::lines::Indent;
 use super::tokens::{Dialect, TokenKind, Tokens};
 
-/// Nodes that a bracket, a statement or a lambda can add with no token that is counted for them:
-/// `f(x for a, b in c)` is a call, a generator, a comprehension, a tuple and a name.
+/// The levels that a bracket, a statement or a lambda can add without any counted token. For example, `f(x for a, b
+/// in c)` nests a call, a generator, a comprehension, a tuple and a name.
 const SILENT_LEVELS: usize = 5;
 /// `match` is the deepest block: the statement, a case, and then the body.
 const BLOCK_LEVELS: usize = 2;
 
-/// A number that is never below the depth of a tree, whole or partial, that a parser builds from `text`.
+/// An upper bound on the depth of any tree, whole or partial, that a parser builds from `text`.
 ///
 /// It takes linear time. It grows with chains of operators, brackets, lambdas, blocks and `elif`s, and
 /// not with the number of statements or of items in a display.
@@ -24,10 +24,10 @@ pub fn nesting_bound(text: &str) -> usize {
 #[derive(Default)]
 struct Group {
     deepest_item: usize,
-    /// In the current item, each of which may add a level.
+    /// The operators in the current item. Each may add a level.
     operators: usize,
     deepest_bracket: usize,
-    /// Commas between these and their colons do not end the item.
+    /// Lambdas whose colon has not been seen. Commas in their parameters do not end the item.
     open_lambdas: usize,
 }
 

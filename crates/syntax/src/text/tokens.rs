@@ -1,4 +1,4 @@
-//! A forgiving tokenizer that also enters the fields of f-strings and t-strings.
+//! A forgiving tokenizer that also enters the fields of f-strings and t-strings. Both are called *templates* here.
 
 use smallvec::SmallVec;
 
@@ -32,7 +32,7 @@ pub(super) struct Token {
     pub end: usize,
 }
 
-/// Whose rules apply where the two parsers read the same bytes differently.
+/// Which parser's rules to follow where the two tokenize the same text differently.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) enum Dialect {
     /// CPython 3.12 and later. Valid 3.11 text has the same tokens.

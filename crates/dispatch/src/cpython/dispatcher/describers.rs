@@ -1,21 +1,27 @@
 //! The `describe` option: what is read of an argument besides its class.
 
 use livescope_runtime::class::{self, Slot, subclass_depth};
-use livescope_runtime::descriptor;
+use livescope_runtime::descriptor::NativeGetter;
+use livescope_runtime::{intern, object};
 use pyo3::exceptions::PyTypeError;
 use pyo3::prelude::*;
-use pyo3::types::{PyMapping, PyString, PyTuple, PyType};
+use pyo3::types::{PyInt, PyMapping, PyString, PyTuple, PyType};
 use pyo3::{IntoPyObjectExt, PyTraverseError, PyVisit};
 
 use crate::cpython::Object;
+use crate::cpython::equality::is_scalar;
 
 #[derive(Default)]
-pub(super) struct Describers(Vec<Described>);
+pub(super) struct Describers {
+    all: Vec<Described>,
+    /// Whether `object` or `int` is among the classes. No other is a base of a scalar's class.
+    has_base_of_scalars: bool,
+}
 
 struct Described {
     class: Py<PyType>,
-    /// An abstract base class also has instances whose classes do not inherit from it.
-    is_abstract: bool,
+    /// Whether its metaclass has, or may come to have, its own `__instancecheck__`, as that of an abstract class does.
+    has_metaclass: bool,
     describer: Describer,
 }
 
@@ -28,7 +34,7 @@ pub(super) enum Describer {
 pub(super) struct DottedName {
     steps: Vec<Py<PyString>>,
     /// The described class and its getter for the first step, if the class cannot change. It spares the look-up.
-    getter: Option<(Py<PyType>, Py<PyAny>)>,
+    getter: Option<NativeGetter>,
 }
 
 impl DottedName {
@@ -38,19 +44,15 @@ impl DottedName {
         let look_up = |class| class::slot(class, Slot::GetAttribute);
         let is_fixed = class::mro(class).iter().all(|base| base.cast().is_ok_and(class::is_immutable))
             && look_up(class) == look_up(&py.get_type::<PyAny>());
-        let getter =
-            class::member(class, steps[0].bind(py)).filter(|it| is_fixed && descriptor::is_native_getter(it));
-        Self { getter: getter.map(|getter| (class.clone().unbind(), getter.unbind())), steps }
+        let getter = NativeGetter::of(class, steps[0].bind(py)).filter(|_| is_fixed);
+        Self { getter, steps }
     }
 
     #[inline(always)]
     pub fn read<'py>(&self, object: &Object<'py>) -> PyResult<Object<'py>> {
-        let py = object.py();
-        let mut found = match &self.getter {
-            Some((class, getter)) if class.as_ptr() == object.get_type_ptr().cast() => {
-                descriptor::get(getter.bind(py), Some(object), class.bind(py))?
-            }
-            _ => object.getattr(&self.steps[0])?,
+        let mut found = match self.getter.as_ref().and_then(|getter| getter.get(object)) {
+            Some(found) => found?,
+            None => object.getattr(&self.steps[0])?,
         };
         for step in &self.steps[1..] {
             found = found.getattr(step)?;
@@ -78,7 +80,6 @@ impl Describers {
         let refusal = || {
             PyTypeError::new_err("describe must be a mapping from classes to attribute names or functions")
         };
-        let abstract_base = py.import("abc")?.getattr("ABCMeta")?;
         let mut all = Vec::new();
         for item in given.cast::<PyMapping>().map_err(|_| refusal())?.items()? {
             let (class, how): (Object<'_>, Object<'_>) = item.extract()?;
@@ -90,37 +91,60 @@ impl Describers {
                 Describer::Attributes(names.iter().map(|name| DottedName::new(name, &class)).collect())
             };
             all.push(Described {
-                is_abstract: class.is_instance(&abstract_base)?,
+                has_metaclass: !class.get_type().is(py.get_type::<PyType>()),
                 class: class.unbind(),
                 describer,
             });
         }
-        Ok(Self(all))
+        let is_base =
+            |it: &Described| it.class.is(py.get_type::<PyAny>()) || it.class.is(py.get_type::<PyInt>());
+        Ok(Self { has_base_of_scalars: all.iter().any(is_base), all })
     }
 
-    /// That of the argument's nearest base, or else of the first abstract class that it is an instance of.
     #[inline(always)]
-    pub fn of(&self, argument: &Object<'_>) -> PyResult<Option<&Describer>> {
-        let (py, mut nearest, mut has_abstract) = (argument.py(), None, false);
-        for described in &self.0 {
+    pub fn is_empty(&self) -> bool {
+        self.all.is_empty()
+    }
+
+    /// Whether two instances of one class may get different describers.
+    pub fn has_metaclass(&self) -> bool {
+        self.all.iter().any(|described| described.has_metaclass)
+    }
+
+    /// The describer of the argument's nearest base, or else of the first class that `isinstance` accepts it for.
+    ///
+    /// In the second case it also gives that class's index, since the argument's own class does not decide it.
+    #[inline(always)]
+    pub fn of(&self, argument: &Object<'_>) -> PyResult<Option<(&Describer, Option<usize>)>> {
+        let mut has_metaclass = false;
+        for described in &self.all {
             if described.class.as_ptr() == argument.get_type_ptr().cast() {
-                return Ok(Some(&described.describer));
+                return Ok(Some((&described.describer, None)));
             }
-            has_abstract |= described.is_abstract;
-            if let Some(depth) = subclass_depth(&argument.get_type(), described.class.bind(py))
-                && nearest.is_none_or(|(nearest_depth, _)| depth < nearest_depth)
-            {
-                nearest = Some((depth, &described.describer));
+            has_metaclass |= described.has_metaclass;
+        }
+        if self.all.is_empty() || !has_metaclass && !self.has_base_of_scalars && is_scalar(argument) {
+            return Ok(None);
+        }
+        self.search(argument)
+    }
+
+    #[inline(never)]
+    fn search(&self, argument: &Object<'_>) -> PyResult<Option<(&Describer, Option<usize>)>> {
+        let (py, class) = (argument.py(), argument.get_type());
+        let bases = self.all.iter().filter_map(|it| Some((subclass_depth(&class, it.class.bind(py))?, it)));
+        if let Some((_, nearest)) = bases.min_by_key(|&(depth, _)| depth) {
+            return Ok(Some((&nearest.describer, None)));
+        }
+        // A proxy passes for another class by its `__class__`.
+        let claimed = object::optional_attribute(argument, intern!(py, "__class__"))?;
+        let is_proxy = claimed.is_some_and(|claimed| !claimed.is(&class));
+        for (index, described) in self.all.iter().enumerate() {
+            if (described.has_metaclass || is_proxy) && argument.is_instance(described.class.bind(py))? {
+                return Ok(Some((&described.describer, Some(index))));
             }
         }
-        if nearest.is_none() && has_abstract {
-            for described in self.0.iter().filter(|described| described.is_abstract) {
-                if argument.is_instance(described.class.bind(py))? {
-                    return Ok(Some(&described.describer));
-                }
-            }
-        }
-        Ok(nearest.map(|(_, describer)| describer))
+        Ok(None)
     }
 
     /// Pairs of a class and its attribute names or function.
@@ -131,17 +155,17 @@ impl Describers {
             }
             Describer::Function(function) => (class, function).into_bound_py_any(py),
         };
-        PyTuple::new(py, self.0.iter().map(pair).collect::<PyResult<Vec<_>>>()?)
+        PyTuple::new(py, self.all.iter().map(pair).collect::<PyResult<Vec<_>>>()?)
     }
 
     pub fn traverse(&self, visit: PyVisit<'_>) -> Result<(), PyTraverseError> {
-        self.0.iter().try_for_each(|Described { class, describer, .. }| {
+        self.all.iter().try_for_each(|Described { class, describer, .. }| {
             visit.call(class)?;
             match describer {
                 Describer::Attributes(names) => names
                     .iter()
                     .flat_map(|name| &name.getter)
-                    .try_for_each(|(class, getter)| visit.call(class).and_then(|()| visit.call(getter))),
+                    .try_for_each(|getter| visit.call(getter.class())),
                 Describer::Function(function) => visit.call(function),
             }
         })

@@ -10,44 +10,45 @@
 //! set of specs. A *generation* lasts while the guard of `add` holds, and all its specialisations share that guard.
 
 mod describers;
+mod describing;
 mod parameters;
+mod reasons;
 mod specs;
 
-use std::sync::Arc;
-
-use livescope_runtime::{Lock, Once, Turn, enter, intern, method_class};
+use livescope_runtime::{Lock, Once, enter, intern, method_class};
+use livescope_snapshot::cpython::{Options, Role};
 use pyo3::exceptions::{PyRuntimeError, PyTypeError, PyValueError};
 use pyo3::prelude::*;
 use pyo3::types::{PyDict, PyString, PyTuple};
 use pyo3::{PyTraverseError, PyVisit};
 
-use super::entry::{Entry, OnDeath};
-use super::guard::{GuardPool, SharedGuard};
-use super::key::{Identity, Key};
+use super::Object;
+use super::cache::{Cache, Lookup};
+use super::compiler::Settings;
+use super::entry::OnDeath;
+use super::key::Identity;
+use super::shared_guard::{SharedGuard, changes};
 use super::store::ResultStore;
-use super::table::Table;
+use super::table::Query;
 use super::vectorcall::{self, Arguments, FastCall, Slot};
-use super::{GuardMaker, Object, Role};
 use describers::{Describers, names_in};
 use parameters::Parameters;
+use reasons::Reasons;
 use specs::{BoundCall, Specs};
 
-/// Makes a guard maker from the keywords of `Dispatcher(...)` that this crate does not know.
-type ReadOptions = fn(&Bound<'_, PyDict>) -> PyResult<Box<dyn GuardMaker>>;
+/// Reads the keywords of `Dispatcher(...)` that are options of a snapshot.
+type ReadOptions = fn(&Bound<'_, PyDict>) -> PyResult<Options>;
 
 static READ_OPTIONS: Once<ReadOptions> = Once::new();
 
-/// Calls `compile(fn, specs)` once for each kind of arguments, and again when anything that `fn` uses has changed.
+/// Calls `compile(fn, specs)` once for each kind of arguments, and again when anything that either uses has changed.
 #[pyclass(frozen, dict, weakref, generic, immutable_type, module = "livescope")]
 pub struct Dispatcher {
     function: Py<PyAny>,
-    compile: Py<PyAny>,
     static_names: Vec<String>,
     describers: Describers,
-    guards: GuardPool,
     generation: Lock<Option<Py<Generation>>>,
-    table: Arc<Table>,
-    store: Py<ResultStore>,
+    cache: Cache,
     reasons: Lock<Reasons>,
     vectorcall: Slot<Self>,
 }
@@ -57,13 +58,6 @@ pub struct Dispatcher {
 struct Generation {
     guard: Py<SharedGuard>,
     parameters: Parameters,
-}
-
-#[derive(Default)]
-struct Reasons {
-    last_miss: Option<String>,
-    /// What ended the last generation, until a specialisation is compiled in the new one.
-    changes: Option<String>,
 }
 
 #[pymethods]
@@ -76,9 +70,9 @@ impl Generation {
 
 impl Generation {
     /// Entries go by their generation's guard, so that a call never finds one of another generation.
-    #[inline]
-    fn key(&self, py: Python<'_>, call: &BoundCall<'_, '_>) -> PyResult<Key> {
-        Ok(call.parts.key(Identity::of(self.guard.bind(py))?))
+    #[inline(always)]
+    fn identity(&self, py: Python<'_>) -> PyResult<Identity> {
+        Identity::of(self.guard.bind(py))
     }
 }
 
@@ -91,7 +85,7 @@ impl Dispatcher {
         static_names: Vec<String>,
         describe: Option<&Bound<'py, PyAny>>,
         maxsize: Option<usize>,
-        guards: Box<dyn GuardMaker>,
+        options: Options,
     ) -> PyResult<Bound<'py, Self>> {
         let py = function.py();
         enter()?;
@@ -108,13 +102,10 @@ impl Dispatcher {
         Parameters::of(function, &static_names)?;
         let dispatcher = Self {
             function: function.clone().unbind(),
-            compile: compile.clone().unbind(),
             static_names,
             describers: describe.map(Describers::read).transpose()?.unwrap_or_default(),
-            guards: GuardPool::new(guards),
             generation: Lock::default(),
-            table: Arc::new(Table::new(maxsize)),
-            store: Py::new(py, ResultStore::default())?,
+            cache: Cache::new(compile, maxsize, options)?,
             reasons: Lock::default(),
             vectorcall: Slot::new(),
         };
@@ -128,25 +119,9 @@ impl Dispatcher {
     #[doc(hidden)]
     pub fn prepare(py: Python<'_>, read: ReadOptions) {
         // PyO3 makes a class on first use, under a lock that a fork on another thread would leave held in the child.
-        drop([py.get_type::<Generation>(), py.get_type::<SharedGuard>()]);
+        drop([py.get_type::<Generation>(), py.get_type::<SharedGuard>(), py.get_type::<Settings>()]);
         drop([py.get_type::<ResultStore>(), py.get_type::<OnDeath>()]);
         READ_OPTIONS.get_or_init(py, || read);
-    }
-
-    /// The function that it compiles.
-    pub fn function<'py>(&self, py: Python<'py>) -> &Bound<'py, PyAny> {
-        self.function.bind(py)
-    }
-
-    /// The function that compiles it.
-    pub fn compiler<'py>(&self, py: Python<'py>) -> &Bound<'py, PyAny> {
-        self.compile.bind(py)
-    }
-
-    /// A value that stands for `static` and `describe`, which never change.
-    #[doc(hidden)]
-    pub fn settings<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyTuple>> {
-        (PyTuple::new(py, &self.static_names)?, self.describers.as_value(py)?).into_pyobject(py)
     }
 
     #[inline]
@@ -158,20 +133,23 @@ impl Dispatcher {
     fn current_generation<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, Generation>> {
         loop {
             let old = self.latest_generation(py);
-            if let Some(old) = old.as_ref().filter(|old| old.get().guard.get().guard.holds(py)) {
+            if let Some(old) = &old
+                && old.get().guard.get().guard.holds(py)?
+            {
                 return Ok(old.clone());
             }
-            let guard = self.guards.current(self.function(py), Role::DispatcherTarget)?;
-            let changes = old.as_ref().map(|old| changes_between([(old.get().guard.get(), guard.get())]));
-            let parameters = Parameters::of(self.function(py), &self.static_names)?;
+            let guard = self.cache.guard(self.function.bind(py), Role::DispatcherTarget)?;
+            let changes =
+                old.as_ref().map(|old| changes(&old.get().guard.get().manifest, &guard.get().manifest));
+            let parameters = Parameters::of(self.function.bind(py), &self.static_names)?;
             let new = Bound::new(py, Generation { guard: guard.unbind(), parameters })?;
             let replaced = self.generation.with(py, |latest| {
                 let is_still_old = latest.as_ref().map(Py::as_ptr) == old.as_ref().map(Bound::as_ptr);
                 is_still_old.then(|| latest.replace(new.clone().unbind()))
             });
             if let Some(replaced) = replaced {
-                self.reasons.with(py, |reasons| reasons.changes = changes);
-                replaced.inspect(|old| self.table.discard_guarded_by(py, old.get().guard.get()));
+                self.reasons.with(py, |reasons| reasons.function_changes = changes);
+                replaced.inspect(|old| self.cache.table.discard_guarded_by(py, old.get().guard.get()));
                 return Ok(new);
             }
         }
@@ -184,70 +162,33 @@ impl Dispatcher {
         call: &BoundCall<'_, 'py>,
         specs: Specs<'py>,
     ) -> PyResult<Option<Object<'py>>> {
-        let py = generation.py();
-        let key = generation.get().key(py, call)?;
-        // Making a guard may import, so it comes before any thread is made to wait for this one.
-        let argument_guards = self.guards.current_among(specs.static_values, Role::DispatcherArgument)?;
-        let turn = self.table.take_turn(py, key)?;
-        if matches!(turn, Turn::Waited) {
-            return Ok(None);
+        let (py, guard) = (generation.py(), generation.get().guard.bind(generation.py()).clone());
+        let target = (generation.get().identity(py)?, guard);
+        let mut request =
+            self.cache.request(target, &call.parts, (specs.static_parts, Role::DispatcherArgument))?;
+        if let Some(changes) = request.compiler_changes.take() {
+            self.reasons.with(py, |reasons| reasons.compiler_changes = Some(changes));
         }
-        if let Some(compiled) = self.table.find(py, key, &call.parts, |_| true)? {
-            return Ok(Some(compiled));
-        }
-        let reason = match self.table.entry(py, key, &call.parts)? {
-            Some(stale) => {
-                let pairs = stale.argument_guards.iter().zip(&argument_guards);
-                let changes = changes_between(pairs.map(|(old, new)| (old.get(), new.get())));
-                self.table.discard_stale(py, stale);
-                changes
-            }
-            None => match self.reasons.with(py, |reasons| reasons.changes.clone()) {
-                Some(changes) => changes,
-                None => format!("new specialisation: {}", specs::summary(&specs.by_name)?),
-            },
+        let (_turn, argument_changes) = match self.cache.look_up(&request)? {
+            Lookup::Hit(compiled) => return Ok(Some(compiled)),
+            Lookup::Retry => return Ok(None),
+            Lookup::Miss { turn, argument_changes } => (turn, argument_changes),
         };
-        self.reasons.with(py, |reasons| reasons.last_miss = Some(reason));
-        self.table.count_miss();
-        let compiled = self.compiler(py).call1((self.function(py), specs.by_name))?;
+        let opaque_names = request.is_blind().then(|| request.opaque_names());
+        let summary = specs::summary(&specs.by_name)?;
+        self.reasons.with(py, |reasons| reasons.explain_miss(opaque_names, argument_changes, &summary));
+        let compiled = self.cache.run(&request, |compile| compile.call1((&self.function, specs.by_name)))?;
         if !compiled.is_callable() {
             let found = compiled.get_type().name()?;
             return Err(PyTypeError::new_err(format!(
                 "Dispatcher's compile must return a callable, not '{found}'"
             )));
         }
-        if self.latest_generation(py).is_some_and(|latest| latest.is(generation)) {
-            self.reasons.with(py, |reasons| reasons.changes = None);
-            let guard = generation.get().guard.bind(py).clone();
-            let entry = Entry::new(
-                (key, &call.parts),
-                &compiled,
-                guard,
-                argument_guards,
-                &self.table,
-                self.store.get(),
-            );
-            // A compiler that calls the dispatcher has left code for the same call.
-            self.table.discard(py, key, &call.parts)?;
-            self.table.insert(py, entry);
+        if !request.is_blind() && self.latest_generation(py).is_some_and(|latest| latest.is(generation)) {
+            self.reasons.with(py, Reasons::forget_changes);
+            self.cache.keep(request, &compiled, self.cache.store.get(), &[])?;
         }
         Ok(Some(compiled))
-    }
-}
-
-/// What each old guard's successor saw differently.
-fn changes_between<'a>(pairs: impl IntoIterator<Item = (&'a SharedGuard, &'a SharedGuard)>) -> String {
-    const MOST_SHOWN: usize = 10;
-    let mut lines: Vec<_> = pairs.into_iter().flat_map(|(old, new)| old.guard.changes(&*new.guard)).collect();
-    lines.dedup();
-    if lines.len() > MOST_SHOWN {
-        let more = lines.drain(MOST_SHOWN..).count();
-        lines.push(format!("and {more} more"));
-    }
-    if lines.is_empty() {
-        "something that it uses was replaced by an equal value".into()
-    } else {
-        lines.join("; ")
     }
 }
 
@@ -260,19 +201,27 @@ impl FastCall for Dispatcher {
     fn try_hit<'py>(&self, py: Python<'py>, arguments: Arguments<'_, 'py>) -> PyResult<Option<Object<'py>>> {
         enter()?;
         let latest = self.latest_generation(py);
-        let Some(generation) = latest.as_ref().map(Bound::get).filter(|it| it.guard.get().guard.holds(py))
-        else {
+        let Some(generation) = latest.as_ref().map(Bound::get) else { return Ok(None) };
+        if !generation.guard.get().guard.holds(py)? {
             return Ok(None);
-        };
+        }
+        let Some(settings) = self.cache.compiler.unchanged_settings(py)? else { return Ok(None) };
         let mut call = BoundCall::default();
         call.bind(py, &generation.parameters, &self.describers, arguments, None)?;
-        let compiled = self.table.find(py, generation.key(py, &call)?, &call.parts, |_| true)?;
-        compiled.map(|compiled| call.pass_to(&compiled)).transpose()
+        let query =
+            Query { target: generation.identity(py)?, is_target_checked: true, parts: &call.parts, settings };
+        self.cache.table.find(py, query)?.map(|compiled| call.pass_to(&compiled)).transpose()
     }
 }
 
 #[pymethods]
 impl Dispatcher {
+    /// For a snapshot that reaches it: the function, the settings and the compiler that stand for it.
+    fn _key_parts<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyTuple>> {
+        let settings = (PyTuple::new(py, &self.static_names)?, self.describers.as_value(py)?);
+        (&self.function, settings, &self.cache.compiler.callable).into_pyobject(py)
+    }
+
     #[new]
     #[pyo3(
         signature = (r#fn, compile, *, r#static=None, describe=None, maxsize=Some(128), **options),
@@ -290,11 +239,11 @@ impl Dispatcher {
         enter()?;
         let read =
             READ_OPTIONS.get(py).ok_or_else(|| PyRuntimeError::new_err("livescope has not been imported"))?;
-        let guards = read(&options.unwrap_or_else(|| PyDict::new(py)))?;
+        let options = read(&options.unwrap_or_else(|| PyDict::new(py)))?;
         let maxsize = maxsize.map(usize::try_from).transpose();
         let maxsize = maxsize.map_err(|_| PyValueError::new_err("maxsize must not be negative"))?;
         let static_names = r#static.map(|names| names_in(names, "static")).transpose()?;
-        Self::wrap(r#fn, compile, static_names.unwrap_or_default(), describe, maxsize, guards)
+        Self::wrap(r#fn, compile, static_names.unwrap_or_default(), describe, maxsize, options)
     }
 
     #[pyo3(signature = (*args, **kwargs))]
@@ -336,14 +285,14 @@ impl Dispatcher {
 
     /// The hits, the misses, the bound and the number of specialisations kept, as for `functools.lru_cache`.
     fn cache_info<'py>(&self, py: Python<'py>) -> PyResult<Object<'py>> {
-        self.table.info(py)
+        self.cache.table.info(py)
     }
 
     /// Drops every specialisation and the guard, and sets the counts to zero.
     fn cache_clear(&self, py: Python<'_>) {
         self.reasons.with(py, std::mem::take);
         drop(self.generation.with(py, Option::take));
-        self.table.clear(py);
+        self.cache.clear(py);
     }
 
     /// It pickles by name, as a function does.
@@ -353,25 +302,17 @@ impl Dispatcher {
 
     fn __repr__(&self, py: Python<'_>) -> PyResult<String> {
         enter()?;
-        Ok(format!("<Dispatcher of {}>", self.function(py).repr()?))
+        Ok(format!("<Dispatcher of {}>", self.function.bind(py).repr()?.to_string_lossy()))
     }
 
     fn __traverse__(&self, visit: PyVisit<'_>) -> Result<(), PyTraverseError> {
         visit.call(&self.function)?;
-        visit.call(&self.compile)?;
-        visit.call(&self.store)?;
         self.describers.traverse(visit)?;
-        self.guards.maker.traverse(visit)?;
+        self.cache.traverse(visit)?;
         self.generation.traverse(visit, |latest, visit| visit.call(latest))
     }
 
     fn __clear__(&self, py: Python<'_>) {
         self.cache_clear(py);
-    }
-}
-
-impl Drop for Dispatcher {
-    fn drop(&mut self) {
-        Python::try_attach(|py| self.table.clear(py));
     }
 }

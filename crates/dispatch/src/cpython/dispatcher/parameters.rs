@@ -23,8 +23,9 @@ pub(super) struct Parameters {
     /// The positional parameters, then the keyword-only ones.
     pub named: Vec<Parameter>,
     pub positional_count: usize,
-    /// The number of parameters, if all are positional and none is static.
+    /// The number of parameters, if all are positional.
     pub plain_count: Option<usize>,
+    pub has_static: bool,
     pub varargs: Option<Parameter>,
     pub varkw: Option<Parameter>,
     /// The names of `named`, `varargs` and `varkw`, of the type that a keyword's name can be borrowed as.
@@ -44,11 +45,11 @@ impl Parameters {
         let all = parameters.named.iter().chain(&parameters.varargs).chain(&parameters.varkw);
         parameters.names = all.map(|parameter| parameter.name.clone().into()).collect();
         let count = parameters.names.len();
-        parameters.plain_count =
-            (count == parameters.positional_count && static_names.is_empty()).then_some(count);
+        parameters.plain_count = (count == parameters.positional_count).then_some(count);
+        parameters.has_static = !static_names.is_empty();
         parameters.owner = match function.getattr_opt("__qualname__")? {
-            Some(name) => name.to_string(),
-            None => function.get_type().qualname()?.to_string(),
+            Some(name) => name.str()?.to_string_lossy().into_owned(),
+            None => function.get_type().qualname()?.to_string_lossy().into_owned(),
         };
         match static_names.iter().find(|name| !parameters.names.iter().any(|known| known == *name)) {
             Some(unknown) => Err(PyTypeError::new_err(format!(

@@ -8,7 +8,8 @@ use pyo3::prelude::*;
 use pyo3::types::{PyDict, PyString, PyTuple, PyType};
 use smallvec::SmallVec;
 
-use super::describers::{Describer, Describers};
+use super::describers::Describers;
+use super::describing::Describing;
 use super::parameters::{Parameter, Parameters};
 use crate::cpython::Object;
 use crate::cpython::key::KeyParts;
@@ -25,33 +26,16 @@ pub(super) struct BoundCall<'a, 'py> {
     passed_by_name: Option<Bound<'py, PyDict>>,
 }
 
-/// What only a miss needs to know of a call.
+/// What only a miss needs to know about a call.
 pub(super) struct Specs<'py> {
     pub by_name: Bound<'py, PyDict>,
-    pub static_values: Vec<Object<'py>>,
+    /// The indices of the key parts that are static arguments.
+    pub static_parts: Vec<usize>,
 }
 
 impl<'py> Specs<'py> {
     pub fn new(py: Python<'py>) -> Self {
-        Self { by_name: PyDict::new(py), static_values: Vec::new() }
-    }
-
-    /// The spec of one argument, from the key parts that it added.
-    #[cold]
-    fn spec(
-        &mut self,
-        parameter: &Parameter,
-        parts: &[Object<'py>],
-        is_described: bool,
-    ) -> PyResult<Object<'py>> {
-        if parameter.is_static {
-            self.static_values.extend_from_slice(parts);
-        }
-        if is_described {
-            PyTuple::new(self.by_name.py(), parts).map(Bound::into_any)
-        } else {
-            Ok(parts[0].clone())
-        }
+        Self { by_name: PyDict::new(py), static_parts: Vec::new() }
     }
 }
 
@@ -69,16 +53,21 @@ impl<'a, 'py> BoundCall<'a, 'py> {
         if !arguments.names.is_empty() || Some(arguments.positional.len()) != parameters.plain_count {
             return self.bind_any(py, parameters, describers, arguments, specs);
         }
+        if parameters.has_static {
+            let mut pairs = parameters.named.iter().zip(arguments.positional);
+            return pairs.try_for_each(|(parameter, value)| {
+                self.add_named(parameter, value, describers, specs.as_deref_mut())
+            });
+        }
         self.passed_as_given = Some(arguments.positional);
-        for (index, value) in arguments.positional.iter().enumerate() {
-            let parameter = &parameters.named[index];
+        for (parameter, value) in parameters.named.iter().zip(arguments.positional) {
             let spec = self.add(parameter, value, describers, specs.as_deref_mut())?;
             specs.iter().try_for_each(|specs| specs.by_name.set_item(&parameter.name, &spec))?;
         }
         Ok(())
     }
 
-    /// The same for a call that has keywords, defaults, stars or static arguments.
+    /// The same for a call that has keywords, defaults or stars.
     fn bind_any(
         &mut self,
         py: Python<'py>,
@@ -102,7 +91,7 @@ impl<'a, 'py> BoundCall<'a, 'py> {
             self.add_named(parameter, value, describers, specs.as_deref_mut())?;
         }
         if let Some(parameter) = &parameters.varargs {
-            self.parts.push_count(py, binding.extra_positional.len())?;
+            self.parts.push_number(py, binding.extra_positional.len() as isize);
             let mut each = Vec::new();
             for &value in &binding.extra_positional {
                 each.extend(self.add(parameter, value, describers, specs.as_deref_mut())?);
@@ -123,7 +112,7 @@ impl<'a, 'py> BoundCall<'a, 'py> {
             keywords.sort_unstable_by_key(|&(name, _)| name);
             let each = specs.is_some().then(|| PyDict::new(py));
             for (name, value) in keywords {
-                self.parts.push(PyString::new(py, name).into_any())?;
+                self.parts.push(PyString::new(py, name).into_any());
                 let spec = self.add(parameter, value, describers, specs.as_deref_mut())?;
                 each.iter().try_for_each(|each| each.set_item(name, &spec))?;
             }
@@ -156,32 +145,18 @@ impl<'a, 'py> BoundCall<'a, 'py> {
         describers: &Describers,
         specs: Option<&mut Specs<'py>>,
     ) -> PyResult<Option<Object<'py>>> {
-        let (py, start) = (value.py(), self.parts.values.len());
-        let describer = if parameter.is_static {
-            self.push(parameter, value.clone())?;
-            None
+        let start = self.parts.values.len();
+        let spec = if parameter.is_static {
+            self.parts.push(value.clone());
+            specs.is_some().then(|| value.clone())
         } else {
-            self.parts.push_class_of(value);
-            describers.of(value)?
+            Describing { describers, parts: &mut self.parts, wants_spec: specs.is_some() }.argument(value)?
         };
-        match describer {
-            Some(Describer::Attributes(names)) => {
-                for name in names {
-                    self.push(parameter, name.read(value)?)?;
-                }
-            }
-            Some(Describer::Function(function)) => {
-                self.push(parameter, vectorcall::call(function.bind(py), std::slice::from_ref(value))?)?;
-            }
-            None => {}
+        if let Some(specs) = specs {
+            specs.static_parts.extend(parameter.is_static.then_some(start));
+            require_hashable(&self.parts.values[start..], parameter)?;
         }
-        specs.map(|specs| specs.spec(parameter, &self.parts.values[start..], describer.is_some())).transpose()
-    }
-
-    #[inline(always)]
-    fn push(&mut self, parameter: &Parameter, part: Object<'py>) -> PyResult<()> {
-        let py = part.py();
-        self.parts.push(part).map_err(|error| naming_the_parameter(py, error, parameter))
+        Ok(spec)
     }
 
     #[inline]
@@ -194,23 +169,30 @@ impl<'a, 'py> BoundCall<'a, 'py> {
 }
 
 #[cold]
-fn naming_the_parameter(py: Python<'_>, error: PyErr, parameter: &Parameter) -> PyErr {
-    if !error.is_instance_of::<PyTypeError>(py) {
-        return error;
+fn require_hashable(parts: &[Object<'_>], parameter: &Parameter) -> PyResult<()> {
+    for part in parts.iter().filter(|part| !part.is_instance_of::<PyType>()) {
+        let (py, Err(error)) = (part.py(), part.hash()) else { continue };
+        if !error.is_instance_of::<PyTypeError>(py) {
+            return Err(error);
+        }
+        let what = if parameter.is_static { "the static argument" } else { "what describe gives for" };
+        let cause = error.value(py).str()?;
+        let message = format!("{what} '{}' must be hashable: {}", parameter.name, cause.to_string_lossy());
+        return Err(PyTypeError::new_err(message));
     }
-    let what = if parameter.is_static { "the static argument" } else { "what describe gives for" };
-    PyTypeError::new_err(format!("{what} '{}' must be hashable: {}", parameter.name, error.value(py)))
+    Ok(())
 }
 
 /// `x: float, BLOCK: 8`
 pub(super) fn summary(specs: &Bound<'_, PyDict>) -> PyResult<String> {
-    const MOST_CHARACTERS: usize = 100;
+    const MAX_CHARACTERS: usize = 100;
     let mut shown = Vec::new();
     for (name, spec) in specs {
         let text = spec.cast::<PyType>().map_or_else(|_| spec.repr(), |class| class.qualname());
-        let text = unless_raised(specs.py(), text)?.map_or_else(|| "?".into(), |text| text.to_string());
-        let cut = if text.chars().count() > MOST_CHARACTERS { "..." } else { "" };
-        shown.push(format!("{name}: {text:.MOST_CHARACTERS$}{cut}"));
+        let text = unless_raised(specs.py(), text)?
+            .map_or_else(|| "?".into(), |text| text.to_string_lossy().into_owned());
+        let cut = if text.chars().count() > MAX_CHARACTERS { "..." } else { "" };
+        shown.push(format!("{name}: {text:.MAX_CHARACTERS$}{cut}"));
     }
     Ok(if shown.is_empty() { "no arguments".into() } else { shown.join(", ") })
 }

@@ -10,11 +10,11 @@ use pyo3::types::{PyFunction, PyMapping, PyString, PyTuple};
 
 use super::failure::Failure;
 
-/// The variables from outside that the new code may use.
+/// The closure variables that are available to the new code.
 #[derive(Default)]
 pub(super) struct Cells<'py> {
     private_class: Option<String>,
-    /// As the compiler knows them: private ones are mangled.
+    /// Private names are mangled.
     pub names: Vec<String>,
     objects: Vec<Bound<'py, PyAny>>,
     indexes: AHashMap<String, usize>,
@@ -67,7 +67,7 @@ impl<'py> Cells<'py> {
         }
     }
 
-    /// A function has cells only for the type parameters that its body used.
+    /// Adds cells for type parameters that the original body did not use, and so has no cells for.
     pub fn add_type_parameters(
         &mut self,
         original: &Bound<'py, PyFunction>,

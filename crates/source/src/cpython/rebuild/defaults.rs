@@ -14,8 +14,8 @@ use super::failure::Failure;
 /// `__defaults__` and `__kwdefaults__`.
 type Defaults<'py> = (Option<Bound<'py, PyTuple>>, Option<Bound<'py, PyDict>>);
 
-/// A parameter keeps the default that it has in `original`, also if it is renamed in its place. Any other has
-/// the default that the tree gives it, which must be a literal.
+/// A parameter keeps the default that it has in `original`, even if the tree renames it. Any other gets
+/// the default that is written in the tree, which must be a literal.
 pub(super) fn for_code<'py>(
     code: &Code<'py>,
     original: &Bound<'py, PyFunction>,
@@ -27,8 +27,8 @@ pub(super) fn for_code<'py>(
     let (old_positional, old_by_keyword) =
         (function::defaults(original), function::keyword_defaults(original));
     let mut values = AHashMap::new();
-    let last_first = old_positional.iter().flat_map(|all| all.iter().rev());
-    values.extend(old.positional.iter().rev().map(ToString::to_string).zip(last_first));
+    let reversed_defaults = old_positional.iter().flat_map(|all| all.iter().rev());
+    values.extend(old.positional.iter().rev().map(ToString::to_string).zip(reversed_defaults));
     for name in old.keyword_only {
         let value = old_by_keyword.as_ref().map(|all| all.get_item(&name.0)).transpose()?.flatten();
         values.extend(value.map(|value| (name.to_string(), value)));

@@ -14,7 +14,7 @@ pub(super) struct Failure {
     pub message: String,
 }
 
-/// A `CompileError` with the caller's node, and its place in the user's text as a `SyntaxError` has it.
+/// A `CompileError` with the caller's node, and the file, line and columns that a `SyntaxError` has.
 pub(super) fn compile_error<'py>(
     Failure { node, message }: Failure,
     tree: &Tree,

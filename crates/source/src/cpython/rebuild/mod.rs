@@ -15,10 +15,10 @@
 mod cells;
 mod defaults;
 mod failure;
+mod parts;
 mod positions;
 mod scaffold;
 
-use livescope_runtime::code::Code;
 use livescope_runtime::{function, intern};
 use livescope_syntax::cpython::{Objects, from_ast, keep_constants};
 use livescope_syntax::{Kind, Tree};
@@ -28,8 +28,8 @@ use pyo3::types::{PyFunction, PyMapping};
 
 use self::cells::Cells;
 use self::failure::{Failure, compile_error};
+pub use self::parts::{compile_definition, with_code};
 use self::scaffold::Scaffold;
-use super::compiled::{FUTURE_FLAGS, with_compiler_stack};
 use super::function::{file_of, parse_function};
 use super::parsed::ParsedFunction;
 use super::private_class::private_class;
@@ -52,7 +52,7 @@ pub fn rebuild<'py>(
         Err(error) if is_lack_of_source(py, &error) => None,
         parsed => Some(parsed?),
     };
-    positions::place(&mut tree, parsed.as_deref(), old_code.first_line());
+    positions::assign(&mut tree, parsed.as_deref(), old_code.first_line());
     let written = parsed.and_then(|parsed| parsed.written().cloned());
     let report = |failure: Failure| {
         compile_error(failure, &tree, &objects, file_of(original)?, written.as_ref()).and_then(Err)
@@ -63,18 +63,9 @@ pub fn rebuild<'py>(
     if let Err(failure) = cells.add_type_parameters(original, &tree)? {
         return report(failure);
     }
-    let scaffold = Scaffold {
-        tree: &tree,
-        private_class,
-        variables: &cells.names,
-        future_flags: old_code.flags() & FUTURE_FLAGS,
-    };
-    let old_object = old_code.object().clone().into_any().unbind();
-    let compiled = with_compiler_stack(py, tree.depth(), |py| {
-        scaffold.compile(&Code::cast(old_object.into_bound(py))?)
-    })?;
-    let code = match compiled {
-        Ok(code) => Code::cast(code.into_bound(py))?,
+    let scaffold = Scaffold::new(&tree, &old_code, &cells.names, private_class.as_deref())?;
+    let code = match scaffold.compile(&old_code)? {
+        Ok(code) => code,
         Err(failure) => return report(failure),
     };
     let (positional, by_keyword) = match defaults::for_code(&code, original, &tree, &objects)? {
@@ -86,12 +77,12 @@ pub fn rebuild<'py>(
     let arguments = (code.object(), function::globals(original), py.None(), positional, closure);
     let new = py.get_type::<PyFunction>().call1(arguments)?.cast_into::<PyFunction>()?;
     new.setattr(intern!(py, "__kwdefaults__"), by_keyword)?;
-    copy_description(original, &new)?;
+    copy_metadata(original, &new)?;
     rebuilt::register(&code, ParsedFunction::from_tree(&code, tree, written))?;
     Ok(new)
 }
 
-/// Whether `tree` has the name and the first line of this very function's definition.
+/// Whether `tree` has the name and the first line of this function's own definition.
 pub fn is_tree_of(function: &Bound<'_, PyFunction>, tree: &Bound<'_, PyAny>) -> PyResult<bool> {
     let (code, (tree, _)) = (function::code(function)?, read_definition(tree)?);
     let name = tree.identifier(tree.root()).map_or("<lambda>", |name| &tree.symbols()[name]);
@@ -103,7 +94,7 @@ pub fn is_tree_of(function: &Bound<'_, PyFunction>, tree: &Bound<'_, PyAny>) -> 
         })
 }
 
-/// The `def` or lambda that `node` is, or that it holds and nothing else, as what `ast.parse` gives does.
+/// Reads a `def` or lambda. A module or expression statement around it, as from `ast.parse`, is unwrapped.
 fn read_definition<'py>(node: &Bound<'py, PyAny>) -> PyResult<(Tree, Objects<'py>)> {
     let (mut tree, mut objects) = from_ast(node)?;
     let mut root = tree.root();
@@ -126,8 +117,8 @@ fn read_definition<'py>(node: &Bound<'py, PyAny>) -> PyResult<(Tree, Objects<'py
     Ok((tree, objects))
 }
 
-/// `__dict__` stays behind: its `__wrapped__` would lead tools past the new code.
-fn copy_description<'py>(original: &Bound<'py, PyFunction>, new: &Bound<'py, PyFunction>) -> PyResult<()> {
+/// `__dict__` is not copied: its `__wrapped__` would make tools skip the new code.
+fn copy_metadata<'py>(original: &Bound<'py, PyFunction>, new: &Bound<'py, PyFunction>) -> PyResult<()> {
     let py = original.py();
     let copy = |name| new.setattr(name, original.getattr(name)?);
     [intern!(py, "__name__"), intern!(py, "__qualname__"), intern!(py, "__module__")]
@@ -139,7 +130,7 @@ fn copy_description<'py>(original: &Bound<'py, PyFunction>, new: &Bound<'py, PyF
     if cfg!(Py_3_12) {
         copy(intern!(py, "__type_params__"))?;
     }
-    // Annotations that are yet to be evaluated stay so.
+    // Copying `__annotate__` avoids evaluating lazy annotations.
     if let Some(annotate) = function::annotate(original) {
         new.setattr(intern!(py, "__annotate__"), annotate)?;
     } else if let Some(annotations) = function::annotations(original)? {

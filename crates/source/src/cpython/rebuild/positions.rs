@@ -1,4 +1,4 @@
-//! Giving each node of a rewritten tree a place in the user's file.
+//! Gives each node of a rewritten tree a position in the user's file.
 
 use std::ops::Range;
 
@@ -9,7 +9,7 @@ use crate::cpython::parsed::ParsedFunction;
 
 /// Puts the root where the original's is. A node that then has no position in the original's lines, such as
 /// one that was built by hand or parsed from a template, takes its parent's.
-pub(super) fn place(tree: &mut Tree, original: Option<&ParsedFunction>, first_line: u32) {
+pub(super) fn assign(tree: &mut Tree, original: Option<&ParsedFunction>, first_line: u32) {
     let root = tree.root();
     let own = span(tree, root);
     let target = match original {
@@ -36,14 +36,14 @@ pub(super) fn place(tree: &mut Tree, original: Option<&ParsedFunction>, first_li
         }
     };
 
-    let mut inherited: Table<_, _> = tree.nodes().map(|_| valid(target.clone())).collect();
+    let mut inherited: Table<_, _> = tree.nodes().map(|_| ordered(target.clone())).collect();
     for node in tree.nodes() {
         let mut own = span(tree, node);
         if is_same_text && own.start.line > 0 {
             own = moved(own.start)..if own.end.line > 0 { moved(own.end) } else { own.end };
         }
         let placed = match inherited[node].clone() {
-            _ if node != root && lines.contains(&own.start.line) => valid(own),
+            _ if node != root && lines.contains(&own.start.line) => ordered(own),
             // Python reports an attribute on the last of its lines.
             parent if tree.kind(node) == Kind::Attribute && parent.end.line > parent.start.line => {
                 parent.start..parent.start
@@ -60,6 +60,6 @@ fn span(tree: &Tree, node: livescope_anno::NodeId) -> Range<Position> {
 }
 
 /// Python refuses a span that ends before it starts.
-fn valid(span: Range<Position>) -> Range<Position> {
+fn ordered(span: Range<Position>) -> Range<Position> {
     span.start..span.end.max(span.start)
 }

@@ -1,4 +1,4 @@
-//! Compiling one definition in surroundings like its original's.
+//! Compiles one definition inside scopes that imitate those around the original.
 
 use ahash::AHashMap;
 use livescope_anno::{Id, NodeId};
@@ -12,22 +12,48 @@ use pyo3::prelude::*;
 use pyo3::types::{PyCode, PyDict, PyString, PyTuple};
 
 use super::failure::Failure;
-use crate::cpython::compiled::{FILE_NAME, compile};
+use crate::cpython::compiled::{FILE_NAME, FUTURE_FLAGS, compile, with_compiler_stack};
 
 /// `CO_METHOD`, from 3.14 on: the function was written directly in a class.
 const METHOD_FLAG: i32 = 0x800_0000;
 
 pub(super) struct Scaffold<'a> {
-    pub tree: &'a Tree,
-    pub private_class: Option<String>,
-    /// What the code may take from its closure.
-    pub variables: &'a [String],
-    pub future_flags: i32,
+    tree: &'a Tree,
+    private_class: Option<&'a str>,
+    /// The names that the code may take from its closure.
+    variables: &'a [String],
+    future_flags: i32,
+    /// CPython optimises `super().x` only in a module whose top level does not mention `super`.
+    mentions_super: bool,
 }
 
-impl Scaffold<'_> {
+impl<'a> Scaffold<'a> {
+    pub fn new(
+        tree: &'a Tree,
+        original: &Code<'_>,
+        variables: &'a [String],
+        private_class: Option<&'a str>,
+    ) -> PyResult<Self> {
+        let mentions_super = tree.symbols().find("super").is_some() && has_unoptimised_super(original)?;
+        Ok(Self {
+            tree,
+            private_class,
+            variables,
+            future_flags: original.flags() & FUTURE_FLAGS,
+            mentions_super,
+        })
+    }
+
     /// The code of the tree, under the names and the file of `original`.
-    pub fn compile(&self, original: &Code<'_>) -> PyResult<Result<Py<PyAny>, Failure>> {
+    pub fn compile<'py>(&self, original: &Code<'py>) -> PyResult<Result<Code<'py>, Failure>> {
+        let (py, original) = (original.object().py(), original.object().clone().into_any().unbind());
+        let compiled = with_compiler_stack(py, self.tree.depth(), |py| {
+            self.compile_on_this_stack(&Code::cast(original.into_bound(py))?)
+        })?;
+        compiled.map_or_else(|failure| Ok(Err(failure)), |code| Code::cast(code.into_bound(py)).map(Ok))
+    }
+
+    fn compile_on_this_stack(&self, original: &Code<'_>) -> PyResult<Result<Py<PyAny>, Failure>> {
         let py = original.object().py();
         let module = match self.try_compile(&self.module(&to_ast(py, self.tree, |_, _, _| Ok(()))?)?)? {
             Ok(module) => Code::cast(module)?,
@@ -37,7 +63,7 @@ impl Scaffold<'_> {
         Ok(Ok(renamed(&code, original)?.unbind()))
     }
 
-    /// The inner error is Python's refusal of the tree.
+    /// The inner `Err` means that Python rejected the tree.
     fn try_compile<'py>(&self, module: &Bound<'py, PyAny>) -> PyResult<PyResult<Bound<'py, PyAny>>> {
         let py = module.py();
         match without_warnings(py, FILE_NAME, || compile(module, self.future_flags)) {
@@ -46,19 +72,22 @@ impl Scaffold<'_> {
         }
     }
 
-    /// The scaffold around `root`, which loses all that would run outside it.
+    /// Wraps `root` in the scaffold, and removes its decorators, defaults and annotations.
     fn module<'py>(&self, root: &Bound<'py, PyAny>) -> PyResult<Bound<'py, PyAny>> {
-        const TEXT: &str = "class _:\n def cells(variable):\n  global __class__\n  return variable\n";
+        const TEXT: &str = "class _:\n def cells(variable):\n  global __class__\n  return variable\nsuper\n";
         let py = root.py();
         let module = py.import("ast")?.call_method1("parse", (TEXT,))?;
+        if !self.mentions_super {
+            module.getattr("body")?.del_item(1)?;
+        }
         let class = module.getattr("body")?.get_item(0)?;
         let cells = class.getattr("body")?.get_item(0)?;
         let (body, arguments) = (cells.getattr("body")?, cells.getattr("args")?);
         // A class called `_` mangles nothing.
-        class.setattr("name", self.private_class.as_deref().unwrap_or("_"))?;
+        class.setattr("name", self.private_class.unwrap_or("_"))?;
         cells.setattr("name", "<cells>")?;
         let model = arguments.getattr("args")?.get_item(0)?;
-        let parameter = |name| placed_like(&model, model.get_type().call1((name,))?);
+        let parameter = |name| with_position_of(&model, model.get_type().call1((name,))?);
         arguments.setattr("args", self.variables.iter().map(parameter).collect::<PyResult<Vec<_>>>()?)?;
 
         strip_signature(root)?;
@@ -72,11 +101,11 @@ impl Scaffold<'_> {
             root.setattr("type_params", nothing())?;
             // Code starts on the line of the first decorator.
             if let Ok(first) = root.getattr("decorator_list")?.get_item(0) {
-                root.setattr("decorator_list", [placed_like(&first, last.getattr("value")?)?])?;
+                root.setattr("decorator_list", [with_position_of(&first, last.getattr("value")?)?])?;
             }
             body.set_item(1, root)?;
         }
-        // Otherwise that line hides the scaffold's own class, so that a plain function gets no such cell.
+        // `global __class__` keeps a plain function from capturing the scaffold's class. A method must capture it.
         if self.variables.iter().any(|name| name == "__class__") {
             body.del_item(0)?;
         }
@@ -142,7 +171,7 @@ fn strip_signature(root: &Bound<'_, PyAny>) -> PyResult<()> {
     arguments.setattr("kw_defaults", vec![None::<i32>; arguments.getattr("kwonlyargs")?.len()?])
 }
 
-fn placed_like<'py>(model: &Bound<'py, PyAny>, node: Bound<'py, PyAny>) -> PyResult<Bound<'py, PyAny>> {
+fn with_position_of<'py>(model: &Bound<'py, PyAny>, node: Bound<'py, PyAny>) -> PyResult<Bound<'py, PyAny>> {
     for name in ["lineno", "col_offset", "end_lineno", "end_col_offset"] {
         node.setattr(name, model.getattr(name)?)?;
     }
@@ -154,7 +183,7 @@ fn inner<'py>(code: &Code<'py>) -> PyResult<Code<'py>> {
     code.children().next().ok_or_else(|| PyValueError::new_err("the compiler made no code of the tree"))
 }
 
-/// `code` with the name, qualified name and file of `original`, which nested code follows.
+/// `code` with the name, qualified name and file of `original`, with nested code renamed to match.
 fn renamed<'py>(code: &Code<'py>, original: &Code<'py>) -> PyResult<Bound<'py, PyAny>> {
     let py = code.object().py();
     let (scaffold_name, real_name) = (code.qualified_name(), original.qualified_name());
@@ -182,7 +211,7 @@ fn renamed<'py>(code: &Code<'py>, original: &Code<'py>) -> PyResult<Bound<'py, P
         fields.set_item("co_qualname", requalified(nested.qualified_name().as_any())?)?;
         fields.set_item("co_filename", original.file_name()?)?;
         if nested.object().is(code.object()) {
-            // `types.coroutine` marks a generator.
+            // Keep the flag that `types.coroutine` sets on a generator.
             let awaitable =
                 if code.flags() & ffi::CO_GENERATOR == 0 { 0 } else { ffi::CO_ITERABLE_COROUTINE };
             let inherited = ffi::CO_NESTED | METHOD_FLAG | awaitable;
@@ -192,4 +221,22 @@ fn renamed<'py>(code: &Code<'py>, original: &Code<'py>) -> PyResult<Bound<'py, P
         done.insert(nested.object().as_ptr(), nested.object().call_method("replace", (), Some(&fields))?);
     }
     Ok(done[&code.object().as_ptr()].clone())
+}
+
+/// Whether the code uses `super`, and has no `LOAD_SUPER_ATTR` although this Python has that instruction.
+fn has_unoptimised_super(code: &Code<'_>) -> PyResult<bool> {
+    if !cfg!(Py_3_12) {
+        return Ok(false);
+    }
+    let opcode: u8 =
+        code.object().py().import("opcode")?.getattr("opmap")?.get_item("LOAD_SUPER_ATTR")?.extract()?;
+    let (mut pending, mut uses_super) = (vec![code.clone()], false);
+    while let Some(code) = pending.pop() {
+        if code.bytecode()?.as_bytes().iter().step_by(2).any(|&it| it == opcode) {
+            return Ok(false);
+        }
+        uses_super |= code.names().iter().any(|name| name.eq("super").unwrap_or(false));
+        pending.extend(code.children());
+    }
+    Ok(uses_super)
 }
