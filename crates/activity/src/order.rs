@@ -28,9 +28,18 @@ pub(crate) fn evaluation_order(
     let mut states = Table::filled(State::Unseen, accesses.len());
     let (mut order, mut path) = (Vec::with_capacity(accesses.len()), Vec::new());
     for start in accesses.ids() {
-        if states[start] == State::Unseen {
-            path.push(start);
+        if states[start] != State::Unseen {
+            continue;
         }
+        // Nearly every access comes after its inputs already.
+        let is_done = |input: Option<AccessId>| input.is_none_or(|input| states[input] == State::Done);
+        let [first, second] = inputs(&accesses[start], slots);
+        if is_done(first) && is_done(second) {
+            states[start] = State::Done;
+            order.push(start);
+            continue;
+        }
+        path.push(start);
         while let Some(&current) = path.last() {
             states[current] = State::Open;
             match inputs(&accesses[current], slots)

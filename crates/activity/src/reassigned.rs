@@ -29,14 +29,12 @@ pub(crate) fn find_reached(
     mut found: impl FnMut(usize),
 ) {
     let set_marks = |event: &Event, marks: &mut SharedSet| {
-        let accesses = match *event {
-            Event::Access(access) => access.index()..access.index() + 1,
+        let mut set = |effect: &Effect| effect.sets.iter().flatten().for_each(|&mark| marks.insert(mark));
+        match *event {
+            Event::Access(access) => set(&effects[access.index()]),
             // From here on, any of the nested frame's stores may have happened.
-            Event::Defer(nested) => graphs[nested].accesses(),
-            _ => return,
-        };
-        for effect in effects[accesses].iter().filter(|effect| effect.sets != [None; 2]) {
-            effect.sets.into_iter().flatten().for_each(|mark| marks.insert(mark));
+            Event::Defer(nested) => effects[graphs[nested].accesses()].iter().for_each(set),
+            _ => {}
         }
     };
     let block = |index: u32| BlockId::from_index(index as usize);
@@ -48,27 +46,34 @@ pub(crate) fn find_reached(
         }
         let mut at_end = vec![SharedSet::new(mark_count); graph.blocks().len()];
         let predecessors = |index| graph.incoming(block(index)).map(|edge| edge.from.index() as u32);
-        for_each_component(graph.blocks().len(), predecessors, |members| {
+        let mut visit = |members: &[u32], is_loop: bool| {
             let mut marks = SharedSet::new(mark_count);
-            for from in members.iter().flat_map(|&member| predecessors(member)) {
-                marks.union_with(&at_end[from as usize]);
+            for &member in members {
+                predecessors(member).for_each(|from| _ = marks.union_with(&at_end[from as usize]));
             }
-            let events = members.iter().flat_map(|&member| graph.events(block(member)));
-            if members.len() > 1 || predecessors(members[0]).any(|from| from == members[0]) {
-                events.clone().for_each(|event| set_marks(event, &mut marks));
+            for &member in members.iter().filter(|_| is_loop) {
+                graph.events(block(member)).iter().for_each(|event| set_marks(event, &mut marks));
             }
-            for event in events {
-                if let Event::Access(access) = event
-                    && effects[access.index()]
-                        .tests
-                        .iter()
-                        .any(|mark| mark.is_some_and(|it| marks.contains(it)))
-                {
-                    found(access.index());
+            for &member in members {
+                for event in graph.events(block(member)) {
+                    if let Event::Access(access) = event
+                        && effects[access.index()].tests.iter().flatten().any(|&mark| marks.contains(mark))
+                    {
+                        found(access.index());
+                    }
+                    set_marks(event, &mut marks);
                 }
-                set_marks(event, &mut marks);
             }
             members.iter().for_each(|&member| at_end[member as usize] = marks.clone());
-        });
+        };
+        let blocks = 0..graph.blocks().len() as u32;
+        // If every edge leads forward, there is no loop to look for.
+        if blocks.clone().all(|to| predecessors(to).all(|from| from < to)) {
+            blocks.for_each(|only| visit(&[only], false));
+        } else {
+            for_each_component(blocks.len(), predecessors, |members| {
+                visit(members, members.len() > 1 || predecessors(members[0]).any(|from| from == members[0]));
+            });
+        }
     }
 }

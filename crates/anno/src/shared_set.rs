@@ -89,6 +89,11 @@ impl SharedSet {
     #[inline]
     pub fn union_with(&mut self, other: &Self) -> bool {
         let mut grew = false;
+        if self.span == 64 {
+            let old = self.root.bits;
+            self.root.bits |= other.root.bits;
+            return self.root.bits != old;
+        }
         self.root = self.root.union(&other.root, &mut grew);
         grew
     }

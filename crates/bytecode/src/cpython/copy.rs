@@ -1,9 +1,10 @@
 //! Copies a code object into a [`Program`]. It does not recurse, and runs no user code.
 
 use ahash::AHashMap;
+use livescope_anno::Table;
 use livescope_runtime::code::{CELL, Code as LiveCode};
 use livescope_runtime::intern;
-use livescope_syntax::{Constant, Symbol};
+use livescope_syntax::{Constant, Symbol, Symbols};
 use pyo3::prelude::*;
 use pyo3::types::{PyCode, PyFrozenSet, PySlice, PyString, PyTuple};
 
@@ -20,7 +21,13 @@ pub struct Copied<'py> {
 
 /// Copies `code`, which must be a code object, and all that is nested in it.
 pub fn copy_code<'py>(code: &Bound<'py, PyAny>) -> PyResult<Copied<'py>> {
-    let mut copied = Copied { program: Program::default(), foreign: Vec::new() };
+    let outermost = LiveCode::cast(code.clone())?;
+    let program = Program {
+        symbols: Symbols::with_capacity(outermost.names().len() + outermost.variables().len() + 1),
+        values: Table::with_capacity(outermost.constants().len()),
+        ..Program::default()
+    };
+    let mut copied = Copied { program, foreign: Vec::new() };
     // Containers may be shared, and a copy for each use could double at every level.
     let mut known = AHashMap::new();
     let mut open = vec![Container::of(code.cast::<PyCode>()?)?.expect("code holds its constants")];
