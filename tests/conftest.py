@@ -1,4 +1,5 @@
 import importlib
+import inspect
 import itertools
 import json
 import os
@@ -16,7 +17,7 @@ _serials = itertools.count()
 def load(tmp_path, monkeypatch):
     """Imports a new module made from text, which is dedented, or from exact bytes."""
     monkeypatch.syspath_prepend(tmp_path)
-    imported = []
+    imported, known = [], set(sys.modules)
 
     def load(content, name=None):
         name = name or f"sample_{next(_serials)}"
@@ -28,6 +29,11 @@ def load(tmp_path, monkeypatch):
         return importlib.import_module(name)
 
     yield load
+    # The test may also have imported other files from the folder, whose names another test may use again.
+    for name in set(sys.modules) - known:
+        spec = inspect.getattr_static(sys.modules[name], "__spec__", None)
+        if str(tmp_path) in repr(spec):
+            imported.append(name)
     for name in imported:
         sys.modules.pop(name, None)
 

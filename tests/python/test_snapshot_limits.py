@@ -202,11 +202,12 @@ def test_nothing_is_left_behind(load):
                 livescope.snapshot(target).changes(), transform(target), transform(target, n, k=n)
         del receiver, target
         gc.collect()
+        # Python's cache of attribute look-ups keeps up to 4,096 names alive.
+        (getattr(sys, "_clear_internal_caches", None) or sys._clear_type_cache)()
         return sys.getallocatedblocks(), sys.getrefcount(module.V)
 
-    # A few hundred blocks build up, more and more slowly. A leak would add at least one in each round.
-    (blocks, references), after = blocks_after(500), blocks_after(1_000)
-    assert after[0] - blocks < 900 and after[1] == references and transform.cache_info().currsize == 0
+    (blocks, references), after = blocks_after(500), blocks_after(500)
+    assert after[0] - blocks < 250 and after[1] == references and transform.cache_info().currsize == 0
 
 
 CALLING_IN_AGAIN = {
