@@ -212,3 +212,13 @@ def test_a_jitted_helper_with_a_pytree_argument_in_a_branch(define, capsys):
     assert [m.f(1), m.f(2), m.f(-1)] == [2, 4, -1] and capsys.readouterr().out.count("traced") == 1
     m.GAIN = 3
     assert m.f(1) == 3
+
+
+def test_a_result_that_tracing_left_in_a_cache_is_guarded(load):
+    m = load(
+        "import functools\nsettings = functools.cache(lambda: {'n': 1})\ndef f(x): return x * settings()['n']"
+    )
+    f = jit(m.f)
+    assert f(3) == 3
+    m.settings()["n"] = 2
+    assert f(3) == 6

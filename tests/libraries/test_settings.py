@@ -73,6 +73,8 @@ def test_tables_in_duckdbs_shared_connection_are_opaque(run):
     "body",
     [
         "return frame.query(f'a > @{name}')",
+        "q = frame.query; return q('a > @LEAST')",
+        "q = frame.copy().query; return q('a > @LEAST')",
         "return [frame.query(it) for it in QUERIES]",
         "return duckdb.sql(f'select * from SALES_{year}')",
         "return duckdb.connect().query('select * from SALES_2020')",

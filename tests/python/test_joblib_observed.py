@@ -235,6 +235,22 @@ def test_a_helper_that_remembers_passes_on_what_it_read_until_that_changes(cache
     assert f(2) == 4 and f.check_call_in_cache(2)
 
 
+def test_a_helpers_result_that_was_changed_in_place(cached, runs):
+    setup = "settings = functools.cache(lambda: {'n': 1})"
+    f = cached("", "return settings()['n']", setup)
+    assert (f(), f(), runs()) == (1, 1, 1)
+    f.module.settings()["n"] = 2
+    assert (f(), f(), runs()) == (2, 2, 1)
+    # As in a new process, where the change comes before the first call.
+    assert cached("", "return settings()['n']", f"{setup}\nsettings()['n'] = 3")() == 3
+
+
+def test_the_warning_of_a_blind_call_names_the_callers_file(cached):
+    with pytest.warns(RuntimeWarning, match="cannot see") as warned:
+        cached("", "return next(G)", "G = (n for n in range(9))")()
+    assert [it.filename for it in warned] == [__file__]
+
+
 def test_a_helper_that_reads_nothing_may_be_filled_beforehand(cached):
     f = cached(
         "",

@@ -108,6 +108,42 @@ CHANGES = {
         "import inspect, types\nM = types.ModuleType('m', 'a')\ndef f(): return inspect.getdoc(M)",
         "M.__doc__ = 'b'",
     ),
+    "getdoc of an override": (
+        (
+            "import inspect\nclass B:\n def m(self): 'a'\nclass K(B):\n def m(self): pass\n"
+            "def f(): return inspect.getdoc(K.m)"
+        ),
+        "B.m.__doc__ = 'b'",
+    ),
+    "getdoc of a property": (
+        "import inspect\nP = property(len, doc='a')\ndef f(): return inspect.getdoc(P)",
+        "P.__doc__ = 'b'",
+    ),
+    "getdoc of a wrapper": (
+        "import functools, inspect\ng = functools.cache(lambda: 1)\ndef f(): return inspect.getdoc(g)",
+        "g.__doc__ = 'b'",
+    ),
+    "a result in a cache": (
+        "import functools\ng = functools.cache(lambda: {'n': 1})\ndef f(): return g()['n']",
+        "g()['n'] = 2",
+    ),
+    "a part of a result in a bounded cache": (
+        "import functools\ng = functools.lru_cache(2)(lambda k: (k, [g]))\ndef f(): return len(g(1)[1])",
+        "g(1)[1].append(2)",
+    ),
+    "a logger's level": (
+        "import logging\nL = logging.Logger('a', 20)\ndef f(): return L.getEffectiveLevel()",
+        "L.setLevel(10)",
+    ),
+    "what a logger lets through": (
+        "import logging\nL = logging.Logger('a', 20)\ndef f(): L._cache.clear(); return L.isEnabledFor(10)",
+        "L.setLevel(10)",
+    ),
+    "a library's data through globals()": (
+        "import string\nstring.sample = 1\ndef f(name='string'): return globals()[name].sample",
+        "string.sample = 2",
+    ),
+    "order of globals": ("a = b = 1\ndef f(): return list(globals())", "del a; a = 1"),
     "order of members": ("class K:\n a = b = 1\ndef f(): return list(vars(K))", "del K.a; K.a = 1"),
     "qualified name": ("class K: pass\ndef f(): return f'{K}'", "K.__qualname__ = 'Z'"),
     "closure": (
@@ -136,6 +172,7 @@ CHANGES = {
 @pytest.fixture(autouse=True)
 def unpatched(monkeypatch):
     monkeypatch.setattr("string.Formatter.sample", None, raising=False)
+    monkeypatch.setattr("string.sample", None, raising=False)
 
 
 @pytest.mark.parametrize("name", CHANGES)
@@ -180,6 +217,36 @@ def test_a_nested_docstring_is_keyed_unless_its_function_is_only_called(load, bo
     program = f"def f(tool):\n {body}"
     first, second = (fingerprint(load(it).f) for it in (program, program.replace("Words", "Others")))
     assert (first != second) == is_keyed
+
+
+@pytest.mark.parametrize(
+    ("body", "is_keyed"),
+    [
+        ("f.calls += 1", False),
+        ("g()", False),
+        ("TABLE[0]()", False),
+        ("g(); return g.calls", True),
+        ("return [it.calls for it in TABLE]", True),
+        ("return [vars(it) for it in TABLE]", True),
+        ("return '{0.calls}'.format(g)", True),
+    ],
+)
+def test_a_counter_on_a_function_is_keyed_only_if_it_is_read(load, body, is_keyed):
+    m = load(f"""
+        def counted(fn):
+            def wrapper():
+                wrapper.calls += 1
+                return fn()
+            wrapper.calls = 0
+            return wrapper
+        g = counted(int)
+        TABLE = [g]
+        def f(): {body}
+        f.calls = 0
+    """)
+    before = snapshot(m.f)
+    m.f(), m.g()
+    assert (fingerprint(m.f) == before.fingerprint) == before.is_current() == (not is_keyed)
 
 
 def test_a_counter_is_keyed_if_locals_can_read_it(load):

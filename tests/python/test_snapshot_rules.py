@@ -7,7 +7,7 @@ import sys
 
 import numpy as np
 import pytest
-from livescope import fingerprint, snapshot
+from livescope import cached, fingerprint, snapshot
 
 
 def verdicts(target, edit):
@@ -150,16 +150,16 @@ def test_padding_is_found_throughout_a_large_array():
 
 @pytest.mark.parametrize("size", [None, 4])
 @pytest.mark.parametrize(
-    ("result", "is_mutable"),
+    ("result", "change"),
     [
-        ("[]", True),
-        ("{}", True),
-        ("(1, types.SimpleNamespace())", True),
-        ("Point([])", True),
-        ("Point(1), frozenset('a'), re.compile('a'), re.I, len, None", False),
+        ("[]", "it.append(1)"),
+        ("{}", "it[1] = 1"),
+        ("(1, types.SimpleNamespace())", "it[1].n = 1"),
+        ("Point([])", "it.x.append(1)"),
+        ("Point(1), frozenset('a'), re.compile('a'), re.I, len, None", None),
     ],
 )
-def test_a_mutable_result_in_a_cache_is_unwatched(load, size, result, is_mutable):
+def test_a_result_in_a_cache_is_keyed_once_it_has_changed(load, size, result, change):
     m = load(f"""
         import dataclasses, functools, re, types
         Point = dataclasses.make_dataclass("Point", ["x"], frozen=True)
@@ -168,10 +168,33 @@ def test_a_mutable_result_in_a_cache_is_unwatched(load, size, result, is_mutable
         def f(): return made(1)
     """)
     before = snapshot(m.f)
-    m.made(int, extra=Exception())
-    after = snapshot(m.f)
-    assert "made" not in [it.name for it in before.unwatched] and after.fingerprint == before.fingerprint
-    assert ("made" in [it.name for it in after.unwatched]) == is_mutable
+    it = m.made(int, extra=Exception())
+    assert before.is_current() and snapshot(m.f, strict=True).fingerprint == before.fingerprint
+    if change:
+        exec(change, {"it": it})
+        assert not before.is_current() and fingerprint(m.f) != before.fingerprint
+        m.made.cache_clear()
+        assert fingerprint(m.f) == before.fingerprint
+
+
+def test_a_result_that_a_transform_left_in_a_cache_is_guarded(load):
+    m = load(
+        "import functools\nsettings = functools.cache(lambda: {'n': 1})\ndef f(): return settings()['n']"
+    )
+    folded = cached(lambda fn: fn())
+    assert folded(m.f) == 1
+    m.settings()["n"] = 2
+    assert (folded(m.f), folded(m.f), folded.cache_info().misses) == (2, 2, 2)
+
+
+@pytest.mark.parametrize(("result", "count"), [("(n for n in ())", 1), ("[]", 257)])
+def test_results_that_cannot_be_compared_are_unwatched(load, result, count):
+    m = load(f"import functools\nmade = functools.cache(lambda key: {result})\ndef f(): return made(0)")
+    before = fingerprint(m.f)
+    for key in range(count):
+        m.made(key)
+    taken = snapshot(m.f)
+    assert [it.name for it in taken.unwatched] == ["made"] and taken.fingerprint == before
 
 
 @pytest.mark.parametrize(

@@ -3,12 +3,10 @@
 //! They are the slowest checks, so a pass takes them last.
 #![allow(unsafe_code, reason = "a guard reads objects that it knows only by address")]
 
-use std::ffi::CString;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::time::{Duration, Instant};
 
-use livescope_runtime::{Address, class, enter, unless_raised};
-use pyo3::exceptions::PyRuntimeWarning;
+use livescope_runtime::{Address, class, enter, unless_raised, warn_user};
 use pyo3::prelude::*;
 use pyo3::types::PyString;
 use pyo3::{PyTraverseError, PyVisit};
@@ -100,8 +98,7 @@ impl Guard {
              make it read-only (for a NumPy array, `array.flags.writeable = False`), leave it out with ignore=, or \
              give its class a quick stand-in with hashers="
         );
-        let message = CString::new(message.replace('\0', "")).unwrap_or_default();
-        PyErr::warn(pass.py, &pass.py.get_type::<PyRuntimeWarning>(), &message, 1).map(|()| true)
+        warn_user(pass.py, &message).map(|()| true)
     }
 
     /// `'WEIGHTS' (of type ndarray)`, with the name under which some check finds the object, if there is one.

@@ -1,28 +1,26 @@
-//! The results that `functools.lru_cache` keeps.
-//!
-//! ```python
-//! @functools.cache
-//! def settings(): return SimpleNamespace(n=1)
-//! settings().n = 2
-//! ```
-//!
-//! The function is keyed and its cache is not, since the one follows from the other. That holds only until
-//! someone changes a result in place, so a cache with a mutable result is listed as unwatched.
+//! What a wrapper from `functools.lru_cache` holds.
 
 use ahash::AHashSet;
 use livescope_namespace::cpython::stored;
 use livescope_runtime::object::instance_dict;
-use livescope_runtime::{Address, class};
+use livescope_runtime::{Address, class, intern};
 use pyo3::prelude::*;
 use pyo3::types::{PyCFunction, PyDict, PyFrozenSet, PyFunction, PyModule, PyType};
 
 use crate::{InstanceKind, Object, row};
 
-/// The class of the first result in the cache that could be changed in place, if there is one.
-pub fn mutable_result<'py>(wrapper: &Object<'py>) -> PyResult<Option<Bound<'py, PyType>>> {
+/// How often the function has run since the cache was cleared, and how many results it holds.
+pub fn misses_and_size(wrapper: &Object<'_>) -> PyResult<(u64, u64)> {
+    // Asked of the class, since `functools.wraps` may copy another wrapper's method onto this one.
+    let info = wrapper.get_type().call_method1(intern!(wrapper.py(), "cache_info"), (wrapper,))?;
+    Ok((info.get_item(1)?.extract()?, info.get_item(3)?.extract()?))
+}
+
+/// The results, and the parts of results, that could be changed in place.
+pub fn mutable_results<'py>(wrapper: &Object<'py>) -> PyResult<Vec<Object<'py>>> {
     let referents = wrapper.py().import("gc")?.getattr("get_referents")?;
     let mut waiting = results(wrapper, referents.call1((wrapper,))?.extract()?)?;
-    let mut met = AHashSet::new();
+    let (mut met, mut found) = (AHashSet::new(), Vec::new());
     while let Some(value) = waiting.pop() {
         wrapper.py().check_signals()?;
         if is_fixed(&value) || !met.insert(Address::of(&value)) {
@@ -43,10 +41,10 @@ pub fn mutable_result<'py>(wrapper: &Object<'py>) -> PyResult<Option<Bound<'py, 
                 waiting.extend(held.into_iter().filter(|it| own.as_ref().is_none_or(|own| !own.is(it))));
                 waiting.extend(own.iter().flat_map(PyDictMethods::values));
             }
-            _ => return Ok(Some(class)),
+            _ => found.push(value),
         }
     }
-    Ok(None)
+    Ok(found)
 }
 
 fn kind_of(class: &Bound<'_, PyType>) -> Option<InstanceKind> {

@@ -43,6 +43,11 @@ pub(crate) fn row(package: &str, name: &str) -> Option<Row> {
             ("__suppress_context__", "__suppress_context__"),
             ("__traceback__", "__traceback__"),
         ]),
+        ("logging", "Logger" | "LoggerAdapter") => Row::of_kind(InstanceKind::Output(&[])).hiding(&[
+            ("getEffectiveLevel", "getEffectiveLevel()"),
+            ("isEnabledFor", "getEffectiveLevel()"),
+            ("isEnabledFor", "manager.disable"),
+        ]),
         ("weakref", "WeakKeyDictionary" | "WeakValueDictionary") => Row::data(live_items, WEAK_MACHINERY),
         ("_weakrefset", "WeakSet") => Row::data(live_members, WEAK_MACHINERY),
         ("weakref", "ReferenceType") => Row::data(referent, &[]),
@@ -104,7 +109,7 @@ fn representation<'py>(counter: &Object<'py>) -> Pieces<'py> {
 fn kind(package: &str, name: &str) -> Option<InstanceKind> {
     Some(match (package, name) {
         ("builtins", "int" | "float" | "complex" | "str" | "bytes") => InstanceKind::Scalar,
-        ("logging", "Logger" | "LoggerAdapter" | "Handler")
+        ("logging", "Handler")
         | ("_thread", "lock" | "RLock")
         | ("threading", "_RLock" | "Condition" | "Semaphore" | "Barrier")
         | ("asyncio", "Lock" | "Condition" | "Semaphore" | "Barrier" | "AbstractEventLoop")

@@ -52,4 +52,4 @@ pub use method::{is_method, method_class, method_parts};
 pub use native_only::without_python_calls;
 pub use once::Once;
 pub use user_errors::{catch_user_error, is_user_error, unless_raised, without_losing_interrupt};
-pub use warnings::without_warnings;
+pub use warnings::{warn_user, without_warnings};

@@ -123,7 +123,12 @@ impl Cache {
     ) -> PyResult<Object<'py>> {
         let py = request.settings.py();
         self.table.count_miss();
-        request.settings.get().run(py, || compile(self.compiler.callable.bind(py)))
+        let result = request.settings.get().run(py, || compile(self.compiler.callable.bind(py)))?;
+        // The guards must see what the run left in an `lru_cache` before other code can change it.
+        for shared in request.guards.all().filter(|shared| shared.get().has_memoizer) {
+            shared.get().guard.holds(py)?;
+        }
+        Ok(result)
     }
 
     /// Keeps the result until one of `owners` dies. The request must not be blind.

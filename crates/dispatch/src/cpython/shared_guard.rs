@@ -19,6 +19,7 @@ pub(super) struct SharedGuard {
     pub guard: Guard,
     pub manifest: Option<Manifest>,
     pub fingerprint: Option<Fingerprint>,
+    pub has_memoizer: bool,
     key: (Identity, Role),
     pool: Weak<WeakValues<(Identity, Role)>>,
 }
@@ -64,9 +65,11 @@ impl GuardPool {
         {
             return Ok(known);
         }
-        let Watched { guard, manifest, fingerprint } = watch(object, options, role)?;
-        let shared =
-            Bound::new(py, SharedGuard { guard, manifest, fingerprint, key, pool: Arc::downgrade(&self.0) })?;
+        let Watched { guard, manifest, fingerprint, has_memoizer } = watch(object, options, role)?;
+        let shared = Bound::new(
+            py,
+            SharedGuard { guard, manifest, fingerprint, has_memoizer, key, pool: Arc::downgrade(&self.0) },
+        )?;
         self.0.insert(key, &shared)?;
         Ok(shared)
     }

@@ -1,14 +1,12 @@
 //! One cached function.
 
 use std::collections::BTreeSet;
-use std::ffi::CString;
 use std::path::{Path, PathBuf};
 
 use livescope_observe::cpython::is_users_module;
 use livescope_observe::{Kinds, unobserved};
-use livescope_runtime::{Lock, enter, module, unless_raised};
+use livescope_runtime::{Lock, enter, module, unless_raised, warn_user};
 use livescope_snapshot::cpython::Options;
-use pyo3::exceptions::PyRuntimeWarning;
 use pyo3::prelude::*;
 use pyo3::types::{PyDict, PyTuple};
 use pyo3::{PyTraverseError, PyVisit};
@@ -103,8 +101,7 @@ impl Function {
         if !self.warned.with(py, |warned| warned.insert(topic.into())) {
             return Ok(());
         }
-        let message = CString::new(message.replace('\0', " "))?;
-        PyErr::warn(py, &py.get_type::<PyRuntimeWarning>(), &message, callers_level(py)?)
+        warn_user(py, message)
     }
 }
 
@@ -120,19 +117,6 @@ fn is_users_global(py: Python<'_>, name: &str) -> PyResult<bool> {
         }
     }
     Ok(false)
-}
-
-/// The `stacklevel` of the code that called the cached function.
-fn callers_level(py: Python<'_>) -> PyResult<i32> {
-    let (mut frame, mut level) = (py.import("sys")?.call_method0("_getframe")?, 1);
-    while !frame.is_none() {
-        let module = frame.getattr("f_globals")?.call_method1("get", ("__name__",))?.to_string();
-        if !module.starts_with("livescope.") && !module.starts_with("joblib.") {
-            break;
-        }
-        (frame, level) = (frame.getattr("f_back")?, level + 1);
-    }
-    Ok(level)
 }
 
 #[pymethods]

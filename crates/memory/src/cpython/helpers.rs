@@ -7,6 +7,7 @@ use livescope_manifest::DependencyKind;
 use livescope_observe::cpython::{changes, is_users_module};
 use livescope_observe::{Digest, Kind, Trace, record_untracked, unobserved};
 use livescope_runtime::{Lock, class, module, unless_raised};
+use livescope_snapshot::cpython::note_fresh_results;
 use pyo3::prelude::*;
 use pyo3::types::{PyFunction, PyWeakrefMethods, PyWeakrefReference};
 
@@ -96,11 +97,16 @@ struct Helper {
     inputs: Option<Vec<Trace>>,
 }
 
-pub(super) struct Helpers(Vec<Helper>);
+pub(super) struct Helpers {
+    /// Those whose results can go out of date.
+    dependent: Vec<Helper>,
+    /// Each `lru_cache`, since any may hold a result that is changed in place.
+    lru_caches: Vec<Py<PyAny>>,
+}
 
 impl Helpers {
     pub fn among(py: Python<'_>, objects: &[Object<'_>], settings: &Settings) -> PyResult<Self> {
-        let mut helpers = Vec::new();
+        let (mut dependent, mut lru_caches) = (Vec::new(), Vec::new());
         let mut last_class = None;
         for object in objects {
             // Data comes in long rows of one class.
@@ -111,6 +117,9 @@ impl Helpers {
                 last_class = Some(object.get_type_ptr());
                 continue;
             };
+            if memo == Memo::LruCache {
+                lru_caches.push(object.clone().unbind());
+            }
             let function = object.getattr("__wrapped__").unwrap_or_else(|_| object.clone());
             let module = function.getattr("__module__").ok().and_then(|name| module::loaded(py, name));
             if function.is_instance_of::<PyFunction>()
@@ -128,14 +137,14 @@ impl Helpers {
             } else {
                 known_inputs(object, counts, key, settings)?
             };
-            helpers.push(Helper { object: object.clone().unbind(), memo, counts, key, inputs });
+            dependent.push(Helper { object: object.clone().unbind(), memo, counts, key, inputs });
         }
-        Ok(Self(helpers))
+        Ok(Self { dependent, lru_caches })
     }
 
     /// Tells the open runs what lies behind the remembered results that were used.
     pub fn report_used(&self, py: Python<'_>) -> PyResult<()> {
-        for Helper { object, memo, counts, inputs, .. } in &self.0 {
+        for Helper { object, memo, counts, inputs, .. } in &self.dependent {
             let object = object.bind(py);
             if counts.hits.is_some() && memo.counts(object)?.hits == counts.hits {
                 continue;
@@ -156,7 +165,8 @@ impl Helpers {
 
     /// Notes that the helpers now hold results of this run.
     pub fn remember(&self, py: Python<'_>, trace: &Trace) -> PyResult<()> {
-        for Helper { object, memo, counts, key, inputs } in &self.0 {
+        unobserved(|| self.lru_caches.iter().try_for_each(|it| note_fresh_results(it.bind(py))))?;
+        for Helper { object, memo, counts, key, inputs } in &self.dependent {
             let (object, Some(inputs)) = (object.bind(py), inputs) else { continue };
             let filled = unobserved(|| memo.counts(object))?.filled;
             if filled != counts.filled

@@ -85,7 +85,10 @@ class _Cache:
                 self.node_snapshots[structure] = livescope.snapshot(nodes, **_GUARD_OPTIONS)
                 self.depends_on_arguments = True
             with _generation(generation):
-                return convert(_call)(self.fn, args, kwargs)
+                result = convert(_call)(self.fn, args, kwargs)
+            # The guard must see what tracing left in an `lru_cache` before other code can change it.
+            self.entry_for(self.fn)
+            return result
 
         entry.append(jax.jit(traced, **self.options))
         return entry[0]

@@ -4,13 +4,12 @@
 //! cache that is built on either can return an old result.
 
 use std::collections::BTreeSet;
-use std::ffi::CString;
 use std::fmt::Write;
 
 use livescope_digest::{Encoder, Fingerprint, Tag};
 use livescope_manifest::{DependencyKind, Manifest};
-use livescope_runtime::{Exception, Lock, class, function, method_parts};
-use pyo3::exceptions::{PyOSError, PyRuntimeWarning};
+use livescope_runtime::{Exception, Lock, class, function, method_parts, warn_user};
+use pyo3::exceptions::PyOSError;
 use pyo3::prelude::*;
 use pyo3::types::PyType;
 
@@ -61,8 +60,7 @@ pub(super) fn announce(target: &Object<'_>, manifest: &Manifest, options: &Optio
     let code = function.cast().ok().map(function::code).transpose()?;
     let warning = (code.map_or(0, |code| code.object().as_ptr().addr()), warning_text(manifest));
     if !WARNED.with(py, |warned| warned.contains(&warning)) {
-        let text = CString::new(warning.1.replace('\0', "\\0"))?;
-        PyErr::warn(py, &py.get_type::<PyRuntimeWarning>(), &text, 1)?;
+        warn_user(py, &warning.1)?;
         WARNED.with(py, |warned| {
             if warned.len() == MAX_REMEMBERED_WARNINGS {
                 warned.clear();
@@ -89,11 +87,10 @@ fn warning_text(manifest: &Manifest) -> String {
             names.insert(&dependency.name);
         }
     }
-    let names = if names.is_empty() { "[the name]".into() } else { format!("{:?}", Vec::from_iter(names)) };
-    text + &format!(
-        "\nIf that cannot affect the result, pass ignore={names}. Otherwise pass hashers={{its class: a function \
-         that gives what matters}}."
-    )
+    if !names.is_empty() {
+        _ = write!(text, "\nIf that cannot affect the result, pass ignore={:?}.", Vec::from_iter(names));
+    }
+    text + "\nTo key an object by what matters in it, pass hashers={its class: a function that gives that}."
 }
 
 fn refuse_if_incomplete(py: Python<'_>, manifest: &Manifest) -> PyResult<()> {

@@ -40,6 +40,7 @@ pub use bookkeeping::STORE_ATTRIBUTE;
 pub use hashers::register_hasher;
 pub use options::Options;
 pub use snapshot::{Snapshot, fingerprint};
+pub use values::note_fresh_results;
 pub use watch::{Role, Watched, watch};
 
 type Object<'py> = pyo3::Bound<'py, pyo3::PyAny>;

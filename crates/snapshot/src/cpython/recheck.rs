@@ -20,7 +20,7 @@ use pyo3::{PyTraverseError, PyVisit};
 use super::reader::Reader;
 use super::sink::Sink;
 use super::values::virtual_subclasses;
-use super::walk::Walk;
+use super::walk::{Checksum, Walk};
 use super::{Object, Options};
 
 /// Has the guard digest the object's contents on every check. The rest of the running task is then only keyed.
@@ -30,7 +30,7 @@ pub(super) fn contents<'py>(
     object: &Object<'py>,
 ) -> PyResult<()> {
     reader.recheck_with(object, |options| {
-        let (checksum, definitions) = Walk::checksum(object, &options)?;
+        let Checksum { digest: checksum, definitions, .. } = Walk::checksum(object, &options)?;
         let may_die = definitions.iter().filter(|it| !it.cast().is_ok_and(class::is_immutable));
         let definitions =
             may_die.map(|it| Ok(PyWeakrefReference::new(it)?.unbind())).collect::<PyResult<_>>()?;
@@ -50,7 +50,7 @@ struct Contents {
 
 impl Recheck for Contents {
     fn holds(&self, subject: &Object<'_>) -> PyResult<bool> {
-        Ok(Walk::checksum(subject, &self.options)?.0 == self.checksum
+        Ok(Walk::checksum(subject, &self.options)?.digest == self.checksum
             && self.definitions.iter().all(object::is_alive))
     }
 
@@ -163,7 +163,7 @@ impl Recheck for Recomputed {
         }
         let (old, new) = (self.expected.bind(py), self.source.compute(subject)?);
         let is_same = is_plainly_same(old, &new, MAX_COMPARED_DEPTH)
-            || Walk::checksum(old, &self.options)?.0 == Walk::checksum(&new, &self.options)?.0;
+            || Walk::checksum(old, &self.options)?.digest == Walk::checksum(&new, &self.options)?.digest;
         if let Some((known, now)) = versions.filter(|_| is_same) {
             known.store(now, Relaxed);
         }

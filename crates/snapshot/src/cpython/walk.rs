@@ -32,6 +32,15 @@ impl Request {
     pub const SNAPSHOT: Self = Self { has_guard: true, ..Self::MANIFEST };
 }
 
+/// A digest of the data in a value.
+pub(super) struct Checksum<'py> {
+    pub digest: Fingerprint,
+    /// These are not entered. The digest has their addresses, and means nothing once one of them has died.
+    pub definitions: Vec<Object<'py>>,
+    /// Whether something in the value is opaque.
+    pub is_partial: bool,
+}
+
 /// A finished walk over everything that a target reaches.
 pub(super) struct Walk<'a, 'py> {
     reader: Reader<'a, 'py>,
@@ -57,12 +66,11 @@ impl<'a, 'py> Walk<'a, 'py> {
         }
     }
 
-    /// A digest of the data in `value`, and the definitions in it. These are not entered: the digest has their
-    /// addresses, and means nothing once one of them has died.
-    pub fn checksum(value: &Object<'py>, options: &'a Options) -> PyResult<(Fingerprint, Vec<Object<'py>>)> {
+    pub fn checksum(value: &Object<'py>, options: &'a Options) -> PyResult<Checksum<'py>> {
         enter()?;
         let (mut walk, mut definitions) =
             (Self::new(Task::Value(value.clone()), options, Request::FINGERPRINT)?, Vec::new());
+        walk.reader.is_checksum = true;
         while let Some(task) = walk.sink.next_task()? {
             match task.definition() {
                 Some(definition) => {
@@ -72,8 +80,9 @@ impl<'a, 'py> Walk<'a, 'py> {
                 None => walk.run(&task)?,
             }
         }
+        let is_partial = walk.is_blind();
         walk.sink.finish(true);
-        Ok((walk.fingerprint()?, definitions))
+        Ok(Checksum { digest: walk.fingerprint()?, definitions, is_partial })
     }
 
     fn new(root: Task<'py>, options: &'a Options, request: Request) -> PyResult<Self> {
@@ -166,6 +175,10 @@ impl<'a, 'py> Walk<'a, 'py> {
             .filter(|object| met.insert(Address::of(object)))
             .map(|object| object.clone().unbind())
             .collect()
+    }
+
+    pub fn has_memoizer(&self) -> bool {
+        self.reader.has_memoizer
     }
 
     pub fn searches_strings(&self) -> bool {

@@ -30,8 +30,11 @@ pub struct Watched {
     pub guard: Guard,
     /// What will explain why the guard went stale. The two roles of `cached` have none.
     pub manifest: Option<Manifest>,
-    /// The target's key. `None` if the guard is blind.
+    /// The key of an argument, which tells apart two that are equal. `None` for a target, or if the guard is blind.
     pub fingerprint: Option<Fingerprint>,
+    /// Whether it reaches an `lru_cache`. The guard learns of a new result at its next check, and takes it for
+    /// unchanged, so it should be checked right after any run that may fill one.
+    pub has_memoizer: bool,
 }
 
 /// Makes a guard for all that `target` uses. A blind one gives its warning, or is refused under `strict`.
@@ -48,11 +51,12 @@ pub fn watch(target: &Bound<'_, PyAny>, options: &Options, role: Role) -> PyResu
         blind::announce(target, manifest, options)?;
     }
     let fingerprint = match &manifest {
-        _ if walk.is_blind() => None,
+        _ if walk.is_blind() || matches!(role, Role::CachedTarget | Role::DispatcherTarget) => None,
         Some(manifest) => Some(manifest.fingerprint),
         None => Some(walk.fingerprint()?),
     };
     let targets =
         method_parts(target)?.map_or_else(|| vec![target.clone()], |parts| <[_; 2]>::from(parts).into());
-    Ok(Watched { guard: walk.into_guard(&targets), manifest: manifest.filter(|_| is_explained), fingerprint })
+    let (manifest, has_memoizer) = (manifest.filter(|_| is_explained), walk.has_memoizer());
+    Ok(Watched { guard: walk.into_guard(&targets), manifest, fingerprint, has_memoizer })
 }

@@ -15,17 +15,17 @@ use std::collections::BTreeSet;
 use livescope_digest::NodeId;
 use livescope_guard::Probe;
 use livescope_manifest::DependencyKind;
-use livescope_namespace::cpython::{stored_text, text};
+use livescope_namespace::cpython::{identifier, stored_text, text};
 use livescope_rules::{CLASS_DETAILS, FUNCTION_DETAILS, HiddenAttribute, generated};
 use livescope_runtime::descriptor::is_descriptor;
 use livescope_runtime::object::instance_dict;
-use livescope_runtime::{class, dict};
+use livescope_runtime::{class, dict, function};
 use pyo3::prelude::*;
 use pyo3::types::{PyDict, PyFrozenSet, PyList, PySet, PyString, PyTuple, PyType};
 
 use super::{exposure, patches, reopen};
 use crate::cpython::bookkeeping::Bookkeeping;
-use crate::cpython::names::lazy;
+use crate::cpython::names::{counted_attributes, lazy};
 use crate::cpython::reader::Reader;
 use crate::cpython::recheck::{self, Source};
 use crate::cpython::sink::{Sink, Task};
@@ -33,7 +33,8 @@ use crate::cpython::{Object, scalar};
 
 /// What a value leaves out.
 pub(crate) enum Omitted {
-    /// A function or class of the user's: its docstring, its qualified name and where it was written.
+    /// A function, class or wrapper of the user's: its docstring, its qualified name, where it was written and
+    /// the counters that a function keeps on itself.
     Titles,
     /// A module of the user's: its titles, and the data of the libraries that it imports.
     UserModule,
@@ -163,7 +164,9 @@ fn add_titles_that_are_read<'py>(
             !it.is_none() && !text(it).is_some_and(|it| generated::is_signature(&it, &name()))
         };
         let docstring = title(reader, &definition, "__doc__").filter(is_written);
+        let docstring = docstring.or_else(|| inherited_docstring(reader, &definition));
         depend(reader, sink, &definition, "__doc__", docstring)?;
+        add_counters(reader, sink, &definition, |_| true)?;
         if definition.is_instance_of::<PyModule>() {
             continue;
         }
@@ -176,6 +179,26 @@ fn add_titles_that_are_read<'py>(
         }
     }
     Ok(())
+}
+
+/// What `inspect.getdoc` gives for a method with no docstring. It finds the class by the method's qualified name.
+fn inherited_docstring<'py>(reader: &mut Reader<'_, 'py>, method: &Object<'py>) -> Option<Object<'py>> {
+    let globals = function::globals(method.cast().ok()?).cast_into::<PyDict>().ok()?;
+    let qualified = stored_text(method, "__qualname__").filter(|name| !name.contains('<'))?;
+    let (path, name) = qualified.rsplit_once('.')?;
+    let mut path = path.split('.');
+    let outermost = reader.global(&globals, &identifier(method.py(), path.next()?))?;
+    let class = path.try_fold(outermost, |outer, name| reader.member(outer.cast::<PyType>().ok()?, name))?;
+    let bases = class::mro(class.cast().ok()?);
+    reader.field(&class, "__mro__");
+    bases.iter().skip(1).find_map(|base| {
+        // A library's version stands for its docstrings.
+        if reader.libraries.of_class(base.cast().ok()?).is_some() {
+            return None;
+        }
+        let member = reader.member(&base, name)?;
+        reader.field(&member, "__doc__").filter(|it| !it.is_none())
+    })
 }
 
 fn add_qualified_name<'py>(
@@ -222,11 +245,9 @@ fn add_attributes<'py>(
                 add_qualified_name(reader, sink, value)?;
             }
             if is_class && names.contains("__dict__") {
-                let entries = reader.own_attributes(value, Bookkeeping::Class);
-                let order = entries.iter().step_by(2).filter_map(text).filter(|it| !it.starts_with("__"));
-                let order = PyString::new(reader.py, &order.collect::<Vec<_>>().join(" "));
-                depend(reader, sink, value, "__dict__", Some(order.into_any()))?;
+                add_member_order(reader, sink, value, Bookkeeping::Class)?;
             }
+            add_counters(reader, sink, value, |name| names.contains(name) || names.contains("__dict__"))?;
             add_hidden(reader, sink, value, if is_class { CLASS_DETAILS } else { FUNCTION_DETAILS }, names)?;
         }
         Omitted::UserModule | Omitted::LibraryModule => {
@@ -236,6 +257,9 @@ fn add_attributes<'py>(
                 let identifier = reader.identifier(name);
                 let found = reader.global(&globals, &identifier);
                 depend(reader, sink, value, name, found)?;
+            }
+            if is_users && names.contains("__dict__") {
+                add_member_order(reader, sink, value, Bookkeeping::Module)?;
             }
             if ordinary_names().next().is_some() {
                 lazy::load_module(reader, sink, value)?;
@@ -279,6 +303,31 @@ fn add_attributes<'py>(
         Omitted::Hidden(hidden) => add_hidden(reader, sink, value, hidden, names)?,
     }
     Ok(())
+}
+
+fn add_counters<'py>(
+    reader: &mut Reader<'_, 'py>,
+    sink: &mut Sink<'_, 'py>,
+    function: &Object<'py>,
+    is_read: impl Fn(&str) -> bool,
+) -> PyResult<()> {
+    for name in counted_attributes(function)?.iter().filter(|name| is_read(name)) {
+        let found = reader.field(function, name);
+        depend(reader, sink, function, name, found)?;
+    }
+    Ok(())
+}
+
+fn add_member_order<'py>(
+    reader: &mut Reader<'_, 'py>,
+    sink: &mut Sink<'_, 'py>,
+    owner: &Object<'py>,
+    bookkeeping: Bookkeeping,
+) -> PyResult<()> {
+    let entries = reader.own_attributes(owner, bookkeeping);
+    let order = entries.iter().step_by(2).filter_map(text).filter(|it| !it.starts_with("__"));
+    let order = PyString::new(reader.py, &order.collect::<Vec<_>>().join(" "));
+    depend(reader, sink, owner, "__dict__", Some(order.into_any()))
 }
 
 /// With more stray names than this, it is quicker to go through a class's members than to look each name up.

@@ -19,7 +19,7 @@ use livescope_namespace::cpython::text;
 use livescope_qual_names::QualName;
 use livescope_rules::calls::SpecialFunction;
 use livescope_rules::{InstanceKind, environment, generated};
-use livescope_runtime::{class, unless_raised};
+use livescope_runtime::{class, dict, unless_raised};
 use pyo3::prelude::*;
 use pyo3::types::{PyDict, PyFunction, PyString};
 
@@ -183,6 +183,42 @@ impl<'py> Calls<'_, '_, 'py> {
             let globals = Task::Globals(self.resolved.scope.globals.clone());
             let node = self.sink.depend("globals()".into(), DependencyKind::Global, globals)?;
             self.sink.deferred.exposure.expose(node);
+            self.library_data_in_globals()?;
+        }
+        Ok(())
+    }
+
+    /// `globals()[name].sep`, where the global may be a library's module, which is keyed only by its version.
+    fn library_data_in_globals(&mut self) -> PyResult<()> {
+        let (analysis, scope) = (self.resolved.analysis, self.resolved.scope);
+        let mut attributes = analysis.details.attributes.clone();
+        for (id, read) in analysis.reads.iter() {
+            if let Step::Attribute { name, .. } = read.step
+                && self.resolved.outcomes[id].value.is_err()
+                && !attributes.contains(&name)
+            {
+                attributes.push(name);
+            }
+        }
+        for (name, module) in dict::entries(&scope.globals) {
+            let Some(name) = text(&name).filter(|_| self.reader.library_module(&module).is_some()) else {
+                continue;
+            };
+            for &attribute in &attributes {
+                let identifier = analysis.identifier(self.reader.py, attribute);
+                let found = self.reader.one(&module, Probe::Own(identifier));
+                if let Some(data) = found.filter(|it| !it.is_callable() && !name.starts_with("__")) {
+                    let name = QualName::symbol(&name).attribute(analysis.text(attribute));
+                    depend(
+                        self.reader,
+                        self.sink,
+                        &name,
+                        DependencyKind::Global,
+                        &Found::Value(data),
+                        scope,
+                    )?;
+                }
+            }
         }
         Ok(())
     }

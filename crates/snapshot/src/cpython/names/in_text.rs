@@ -1,8 +1,8 @@
 //! Calls that may hand a library text in which it finds the names of its caller's variables.
 
-use livescope_activity::{Origin, Step};
+use livescope_activity::{Origin, Step, Usage};
 use livescope_bytecode::{Argument, Call, Callee};
-use livescope_namespace::cpython::{stored_text, text};
+use livescope_namespace::cpython::{stored, stored_text, text};
 use livescope_rules::calls::NamesInText;
 use pyo3::prelude::*;
 use pyo3::types::{PyCFunction, PyFunction};
@@ -18,7 +18,8 @@ pub(super) fn note_calls<'py>(sink: &mut Sink<'_, 'py>, resolved: &Resolved<'_, 
     };
     let (mut names_local, mut is_all_searched) = (false, false);
     for call in &resolved.analysis.details.calls {
-        let Some(syntax) = syntax_of(call, resolved) else { continue };
+        let syntax = syntax_of(call, resolved).or_else(|| syntax_through_variable(call, resolved));
+        let Some(syntax) = syntax else { continue };
         let (mut texts, mut is_computed) = (Vec::new(), call.is_starred);
         for argument in call.arguments.iter().chain(call.keywords.iter().map(|(_, argument)| argument)) {
             match *argument {
@@ -84,8 +85,27 @@ fn syntax_of(call: &Call, resolved: &Resolved<'_, '_>) -> Option<NamesInText> {
         Some(name) => NamesInText::of(analysis.text(name), module),
         // A plain function called `query` is no method of a frame.
         None => {
+            if let Some(method) = resolved.value(read).filter(|it| livescope_runtime::is_method(it)) {
+                return NamesInText::of(&stored_text(&stored(method, "__func__")?, "__name__")?, || None);
+            }
             let name = function?.getattr(livescope_runtime::intern!(function?.py(), "__name__")).ok()?;
             NamesInText::of(name.extract().ok()?, module).filter(|syntax| *syntax != NamesInText::Marked)
         }
     }
+}
+
+/// `q = frame.query; q(text)`: a variable that is called may hold any method that the function has set aside.
+fn syntax_through_variable(call: &Call, resolved: &Resolved<'_, '_>) -> Option<NamesInText> {
+    let (analysis, reads) = (resolved.analysis, &resolved.analysis.reads);
+    let Callee::Read(callee) = call.callee else { return None };
+    let Step::Variable(variable) = reads[callee].step else { return None };
+    if matches!(reads[variable].origin, Origin::Global | Origin::Outer | Origin::Import(_)) {
+        return None;
+    }
+    let set_aside = reads.iter().filter_map(|(_, read)| match read.step {
+        Step::Attribute { name, .. } if matches!(read.usage, Usage::Aliased | Usage::Escapes) => Some(name),
+        _ => None,
+    });
+    let mut names = set_aside.chain(analysis.details.attributes.iter().copied());
+    names.find_map(|name| NamesInText::of(analysis.text(name), || None))
 }

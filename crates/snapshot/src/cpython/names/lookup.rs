@@ -222,7 +222,10 @@ pub(super) fn is_plain_key(key: &Object<'_>) -> bool {
 /// Whether storing an attribute or item of the object runs no code that could read the rest of it.
 pub(super) fn stores_plainly<'py>(reader: &mut Reader<'_, 'py>, object: &Object<'py>) -> bool {
     reader.one(object, Probe::Class);
-    if object.is_exact_instance_of::<PyDict>() || object.is_exact_instance_of::<PyModule>() {
+    if object.is_exact_instance_of::<PyDict>()
+        || object.is_exact_instance_of::<PyModule>()
+        || object.is_exact_instance_of::<PyFunction>()
+    {
         return true;
     }
     let layout = reader.layout(&object.get_type());

@@ -35,6 +35,7 @@ use pyo3::types::{PyDict, PyFunction, PyString};
 use super::Object;
 pub(super) use analysis::BytecodeAnalysis;
 pub(super) use code::code;
+pub(super) use uses::counted_attributes;
 
 /// Where the names in a function, or in a class's annotations, get their values.
 struct Scope<'py> {

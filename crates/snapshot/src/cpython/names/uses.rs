@@ -5,12 +5,15 @@ use livescope_activity::{Origin, ReadId, Step, Usage};
 use livescope_anno::Table;
 use livescope_qual_names::NameId;
 use livescope_rules::outputs;
+use livescope_runtime::function;
+use livescope_runtime::object::instance_dict;
 use pyo3::prelude::*;
-use pyo3::types::PyType;
+use pyo3::types::{PyFunction, PyType};
 
 use super::BytecodeAnalysis;
 use super::calls::CallFindings;
 use super::reads::Resolved;
+use crate::cpython::Object;
 
 /// What code does with the value of one read, besides the steps that the resolver could take from it.
 #[derive(Clone, Copy, Default, PartialEq, Eq)]
@@ -45,6 +48,19 @@ pub(super) fn counters(analysis: &BytecodeAnalysis) -> AHashSet<NameId> {
         }
     }
     names
+}
+
+/// The attributes that the function's own code only updates in place, as `wrapper.calls += 1` does.
+pub(crate) fn counted_attributes(function: &Object<'_>) -> PyResult<Vec<String>> {
+    let has_attributes = |it: &&Bound<'_, PyFunction>| instance_dict(it).is_some_and(|own| !own.is_empty());
+    let Some(function) = function.cast().ok().filter(has_attributes) else { return Ok(Vec::new()) };
+    let analysis = BytecodeAnalysis::of(function::code(function)?.object())?;
+    let counters = counters(&analysis);
+    let counted = analysis.reads.iter().filter_map(|(_, read)| match read.step {
+        Step::Attribute { name, .. } if counters.contains(&read.name) => Some(analysis.text(name).to_owned()),
+        _ => None,
+    });
+    Ok(counted.collect())
 }
 
 pub(super) fn uses(

@@ -35,6 +35,10 @@ pub(super) struct Reader<'a, 'py> {
     pub entered: Vec<Object<'py>>,
     /// Whether the walk has loaded a module, which may have changed what it had already read.
     pub has_imported: bool,
+    /// Whether the walk gives a checksum of data, and no key.
+    pub is_checksum: bool,
+    /// Whether it has met an `lru_cache` whose results are watched.
+    pub has_memoizer: bool,
     recorder: Recorder<'py>,
     layouts: AHashMap<Address, Rc<Layout<'py>>>,
 }
@@ -68,6 +72,8 @@ impl<'a, 'py> Reader<'a, 'py> {
             ignore: Ignore::new(options),
             entered: Vec::new(),
             has_imported: false,
+            has_memoizer: false,
+            is_checksum: false,
             recorder,
             layouts: AHashMap::new(),
         })

@@ -228,6 +228,8 @@ pub(crate) fn globals<'py>(
     sink.tag(Tag::Module);
     let module = reader.libraries.modules.get_item(module_name_in(globals))?;
     if let Some(module) = module.filter(|module| instance_dict(module).is_some_and(|it| it.is(globals))) {
+        // The code may go through them in order.
+        sink.deferred.omissions.note_stray_name("__dict__", false);
         return sink.put(&module);
     }
     let entries = view(reader, sink, globals, View::Dict);
@@ -237,6 +239,7 @@ pub(crate) fn globals<'py>(
     };
     let entries: Vec<_> =
         entries.chunks_exact(2).filter(|pair| is_member(&pair[0])).flatten().cloned().collect();
+    entries.iter().step_by(2).filter_map(text).for_each(|name| sink.text(&name));
     depend_on_members(reader, sink, &entries, None)
 }
 

@@ -26,6 +26,7 @@ use super::object::{attributes, class_of};
 use crate::cpython::Object;
 use crate::cpython::blind::Opaque;
 use crate::cpython::bookkeeping::Bookkeeping;
+use crate::cpython::deferred::Omitted;
 use crate::cpython::reader::Reader;
 use crate::cpython::recheck::{self, Source};
 use crate::cpython::sink::{Sink, Task};
@@ -127,6 +128,8 @@ pub(super) fn wrapper<'py>(
     class_of(reader, sink, object);
     // A library's wrapper keeps its compiled code and statistics among its attributes.
     if is_declared || !layout.is_library {
+        let node = sink.node();
+        sink.deferred.omissions.note(node, Omitted::Titles);
         attributes(reader, sink, object, &layout, Bookkeeping::Wrapper, &[])?;
     } else {
         reader.field(object, "__wrapped__");

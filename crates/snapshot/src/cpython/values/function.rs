@@ -17,7 +17,7 @@ use crate::cpython::Object;
 use crate::cpython::blind::Opaque;
 use crate::cpython::bookkeeping::Bookkeeping;
 use crate::cpython::deferred::Omitted;
-use crate::cpython::names::{BytecodeAnalysis, env_vars};
+use crate::cpython::names::{BytecodeAnalysis, counted_attributes, env_vars};
 use crate::cpython::reader::{Reader, module_name_in};
 use crate::cpython::sink::{PartName, Sink, Task};
 
@@ -69,6 +69,10 @@ pub(super) fn function<'py>(
     sink.deferred.omissions.note(node, Omitted::Titles);
     sink.put_optional(Fields::of(reader, function)?.name)?;
     sink.link(Task::Code(function.clone(), None));
+    if !reader.options.complete {
+        // They are keyed with the titles, if other code can read them.
+        counted_attributes(function)?.iter().for_each(|name| reader.ignore.attribute(function, name));
+    }
     put_attributes(reader, sink, function)
 }
 

@@ -6,6 +6,7 @@
 //! | `Model`, `mymodule` | its members | [`class`] |
 //! | one with a hasher, `jit(helper)` | what the user has declared | [`described`] |
 //! | `[a, b]`, `Model()`, a logger | its class, items and attributes | [`object`] |
+//! | `functools.cache(helper)` | also its results, once they are changed | [`memoized`] |
 //! | a frame, a tensor | the pieces that its rule extracts | [`extracted`] |
 //! | `numpy.ones(3)` | its bytes | [`buffer`] |
 //! | `Decimal(1)` | what it pickles as | [`pickle`] |
@@ -15,6 +16,7 @@ mod class;
 mod described;
 mod extracted;
 mod function;
+mod memoized;
 mod object;
 mod pickle;
 
@@ -32,6 +34,7 @@ pub(super) use class::{globals, virtual_subclasses};
 pub(super) use described::watch_accessor;
 pub(super) use extracted::nested;
 pub(super) use function::{Fields, put_code};
+pub use memoized::note_fresh_results;
 pub(super) use object::view;
 
 /// A value, whole: as its hasher gives it, if it has one.

@@ -6,13 +6,15 @@ use ahash::AHashMap;
 use livescope_digest::Tag;
 use livescope_guard::{Probe, View};
 use livescope_namespace::cpython::{identifier, text};
-use livescope_rules::{InstanceKind, memoized, outputs};
+use livescope_rules::{InstanceKind, outputs};
+use livescope_runtime::descriptor::property_class;
 use livescope_runtime::object::instance_dict;
 use livescope_runtime::{Address, class, unless_raised};
 use pyo3::prelude::*;
 
 use super::buffer::{buffer, padded};
 use super::extracted::extracted;
+use super::memoized::changed_results;
 use super::pickle::{Pickle, pickled};
 use crate::cpython::blind::Opaque;
 use crate::cpython::bookkeeping::Bookkeeping;
@@ -84,6 +86,10 @@ pub(super) fn instance<'py>(
         }
         InstanceKind::Environment => env_vars::put_all(reader, sink, object),
         InstanceKind::Fields(_) | InstanceKind::Wrapper(_) | InstanceKind::Memoizer => {
+            // A wrapper and a property have a docstring of their own.
+            if !matches!(layout.kind, InstanceKind::Fields(_)) || layout.class.is(property_class(reader.py)) {
+                sink.deferred.omissions.note(node, Omitted::Titles);
+            }
             stored_state(reader, sink, object, &layout)
         }
         _ if layout.pickling == Pickling::Inherited
@@ -171,14 +177,7 @@ pub(super) fn stored_state<'py>(
         | InstanceKind::Native
         | InstanceKind::Output(_)
         | InstanceKind::Environment => {}
-        InstanceKind::Memoizer => {
-            if let Some(class) = memoized::mutable_result(object)? {
-                sink.cannot_watch(format!(
-                    "a result of type {} that its cache holds",
-                    class::qualname(&class)
-                ));
-            }
-        }
+        InstanceKind::Memoizer => changed_results(reader, sink, object)?,
         InstanceKind::Scalar => sink.scalar(object)?,
         InstanceKind::List => put_view(reader, sink, object, View::List)?,
         InstanceKind::Tuple => put_view(reader, sink, object, View::Tuple)?,
