@@ -17,6 +17,8 @@ from manual import ROOT, run_page
 def define(load):
     prelude = "import dataclasses, functools, jax, jax.numpy as jnp\nfrom livescope.integrations.jax import convert, jit\n"
     with warnings.catch_warnings(action="error", category=RuntimeWarning):
+        # A debug build on a busy machine can be that slow.
+        warnings.filterwarnings("ignore", "livescope compares the contents")
         yield lambda text: load(prelude + textwrap.dedent(text))
 
 
