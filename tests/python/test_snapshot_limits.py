@@ -202,9 +202,8 @@ def test_nothing_is_left_behind(load):
                 livescope.snapshot(target).changes(), transform(target), transform(target, n, k=n)
         del receiver, target
         gc.collect()
-        # Python's cache of attribute look-ups keeps up to 4,096 names alive.
-        (getattr(sys, "_clear_internal_caches", None) or sys._clear_type_cache)()
-        return sys.getallocatedblocks(), sys.getrefcount(module.V)
+        dead = sum(type(it) is weakref.ref and it() is None for it in gc.get_objects())
+        return sys.getallocatedblocks(), (sys.getrefcount(module.V), dead)
 
     (blocks, references), after = blocks_after(500), blocks_after(500)
     assert after[0] - blocks < 250 and after[1] == references and transform.cache_info().currsize == 0

@@ -4,7 +4,6 @@ use std::hash::Hash;
 
 use ahash::AHashMap;
 use livescope_runtime::Lock;
-use livescope_runtime::object::is_alive;
 use pyo3::prelude::*;
 use pyo3::types::PyWeakrefReference;
 
@@ -32,7 +31,11 @@ impl<Key: Hash + Eq> WeakValues<Key> {
     /// Each value calls this as it is dropped. A newer value may have taken its place.
     pub fn remove_if_dead(&self, key: &Key) {
         Python::try_attach(|py| {
-            drop(self.0.with(py, |all| if is_alive(all.get(key)?) { None } else { all.remove(key) }));
+            // PyO3 clears the weak references to an object only after dropping it, but they no longer upgrade.
+            let reference = self.0.with(py, |all| Some(all.get(key)?.bind(py).clone()));
+            if let Some(dead) = reference.filter(|reference| reference.upgrade().is_none()) {
+                drop(self.0.with(py, |all| if all.get(key)?.is(&dead) { all.remove(key) } else { None }));
+            }
         });
     }
 }
