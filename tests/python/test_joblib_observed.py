@@ -245,6 +245,42 @@ def test_a_helpers_result_that_was_changed_in_place(cached, runs):
     assert cached("", "return settings()['n']", f"{setup}\nsettings()['n'] = 3")() == 3
 
 
+def test_a_helpers_result_that_a_cached_step_changes(load, memory):
+    program = """
+        import functools
+        rows = functools.cache(lambda: [2, 1])
+        def least(): found = rows(); found.sort(); return found[0]
+        def first(): return rows()[0]
+    """
+    m = load(program)
+    assert (memory.cache(m.least)(), memory.cache(m.first)()) == (1, 1)
+    assert memory.cache(load(program).first)() == 2
+
+
+def test_a_helpers_changed_result_is_keyed_with_its_arguments(cached):
+    setup = "options = functools.lru_cache(4)(lambda name: {{'n': 1}})\noptions({!r})['n'] = 5".format
+    assert [cached("", "return options('a')['n']", setup(name))() for name in "ab"] == [5, 1]
+
+
+def test_a_helpers_result_with_a_memo_of_its_own_settles(cached, runs):
+    setup = (
+        "class Encoder:\n def __init__(self): self.memo = {}\nencoder = functools.cache(lambda: Encoder())"
+    )
+    f = cached("n", "return encoder().memo.setdefault(n, 2 * n)", setup)
+    assert [f(n) for n in (1, 2, 3) * 2] == [2, 4, 6] * 2 and runs()
+    assert [f(n) for n in (1, 2, 3)] == [2, 4, 6] and not runs()
+
+
+def test_a_helper_that_is_first_to_import_its_library(cached, monkeypatch):
+    monkeypatch.delitem(sys.modules, "colorsys", raising=False)
+    f = cached(
+        "n",
+        "return n * hue()",
+        "@functools.cache\ndef hue(): import colorsys; return colorsys.rgb_to_hsv(0, 1, 1)[0]",
+    )
+    assert (f(2), f(4), f.check_call_in_cache(4)) == (1, 2, True)
+
+
 def test_the_warning_of_a_blind_call_names_the_callers_file(cached):
     with pytest.warns(RuntimeWarning, match="cannot see") as warned:
         cached("", "return next(G)", "G = (n for n in range(9))")()

@@ -187,6 +187,29 @@ def test_a_result_that_a_transform_left_in_a_cache_is_guarded(load):
     assert (folded(m.f), folded(m.f), folded.cache_info().misses) == (2, 2, 2)
 
 
+@pytest.mark.parametrize("size", [None, 2])
+def test_evicting_and_clearing_are_no_change_in_place(load, size):
+    m = load(
+        f"import functools\ntable = functools.lru_cache({size})(lambda n: [n])\ndef f(): return table(1)"
+    )
+    before = snapshot(m.f)
+    for n in range(30):
+        if n % 5 == 0:
+            m.table.cache_clear()
+        m.table(n)
+        assert before.is_current() and fingerprint(m.f) == before.fingerprint
+
+
+def test_clearing_a_cache_that_was_filled_under_other_values_is_a_change(load):
+    m = load("import functools\nN = 1\nrate = functools.cache(lambda: N)\ndef f(): return rate()")
+    folded = cached(lambda fn: fn())
+    folded(m.f)
+    m.N = 2
+    assert folded(m.f) == m.f() == 1
+    m.rate.cache_clear()
+    assert folded(m.f) == 2
+
+
 @pytest.mark.parametrize(("result", "count"), [("(n for n in ())", 1), ("[]", 257)])
 def test_results_that_cannot_be_compared_are_unwatched(load, result, count):
     m = load(f"import functools\nmade = functools.cache(lambda key: {result})\ndef f(): return made(0)")

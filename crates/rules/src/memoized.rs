@@ -3,26 +3,68 @@
 use ahash::AHashSet;
 use livescope_namespace::cpython::stored;
 use livescope_runtime::object::instance_dict;
-use livescope_runtime::{Address, class, intern};
+use livescope_runtime::{Address, class, dict, intern};
 use pyo3::prelude::*;
 use pyo3::types::{PyCFunction, PyDict, PyFrozenSet, PyFunction, PyModule, PyType};
 
 use crate::{InstanceKind, Object, row};
 
-/// How often the function has run since the cache was cleared, and how many results it holds.
-pub fn misses_and_size(wrapper: &Object<'_>) -> PyResult<(u64, u64)> {
-    // Asked of the class, since `functools.wraps` may copy another wrapper's method onto this one.
-    let info = wrapper.get_type().call_method1(intern!(wrapper.py(), "cache_info"), (wrapper,))?;
-    Ok((info.get_item(1)?.extract()?, info.get_item(3)?.extract()?))
+/// What `cache_info` says. Clearing the cache sets all to zero.
+#[derive(Clone, Copy, Default)]
+pub struct Counts {
+    hits: u64,
+    /// How often the function has run.
+    pub misses: u64,
+    /// How many results the cache holds.
+    pub size: u64,
 }
 
-/// The results, and the parts of results, that could be changed in place.
-pub fn mutable_results<'py>(wrapper: &Object<'py>) -> PyResult<Vec<Object<'py>>> {
+impl Counts {
+    /// False may also mean that the counts have caught up again.
+    pub fn is_cleared_since(self, earlier: Self) -> bool {
+        self.hits < earlier.hits || self.misses < earlier.misses || self.size < earlier.size
+    }
+}
+
+/// One result in the cache.
+pub struct Entry<'py> {
+    /// The cache's key, which is a tuple or a lone argument.
+    pub arguments: Object<'py>,
+    /// What the function returned.
+    pub result: Object<'py>,
+}
+
+/// Whether it is a wrapper from `lru_cache`.
+pub fn is_wrapper(object: &Object<'_>) -> bool {
+    let class = class::of(object);
+    class::name(&class) == "_lru_cache_wrapper" && !class::is_written_in_python(&class)
+}
+
+/// The wrapper's counts.
+pub fn counts(wrapper: &Object<'_>) -> PyResult<Counts> {
+    // Asked of the class, since an attribute of the wrapper may hide the method.
+    let info = wrapper.get_type().call_method1(intern!(wrapper.py(), "cache_info"), (wrapper,))?;
+    let count = |index: usize| info.get_item(index)?.extract();
+    Ok(Counts { hits: count(0)?, misses: count(1)?, size: count(3)? })
+}
+
+/// The entries whose results could be changed in place.
+pub fn mutable_entries<'py>(wrapper: &Object<'py>) -> PyResult<Vec<Entry<'py>>> {
     let referents = wrapper.py().import("gc")?.getattr("get_referents")?;
-    let mut waiting = results(wrapper, referents.call1((wrapper,))?.extract()?)?;
-    let (mut met, mut found) = (AHashSet::new(), Vec::new());
+    let mut found = Vec::new();
+    for entry in entries(wrapper, referents.call1((wrapper,))?.extract()?) {
+        if is_mutable(&entry.result, &referents)? {
+            found.push(entry);
+        }
+    }
+    Ok(found)
+}
+
+/// `referents` is `gc.get_referents`.
+fn is_mutable<'py>(result: &Object<'py>, referents: &Object<'py>) -> PyResult<bool> {
+    let (mut waiting, mut met) = (vec![result.clone()], AHashSet::new());
     while let Some(value) = waiting.pop() {
-        wrapper.py().check_signals()?;
+        result.py().check_signals()?;
         if is_fixed(&value) || !met.insert(Address::of(&value)) {
             continue;
         }
@@ -41,10 +83,10 @@ pub fn mutable_results<'py>(wrapper: &Object<'py>) -> PyResult<Vec<Object<'py>>>
                 waiting.extend(held.into_iter().filter(|it| own.as_ref().is_none_or(|own| !own.is(it))));
                 waiting.extend(own.iter().flat_map(PyDictMethods::values));
             }
-            _ => found.push(value),
+            _ => return Ok(true),
         }
     }
-    Ok(found)
+    Ok(false)
 }
 
 fn kind_of(class: &Bound<'_, PyType>) -> Option<InstanceKind> {
@@ -52,23 +94,50 @@ fn kind_of(class: &Bound<'_, PyType>) -> Option<InstanceKind> {
     bases.find_map(|base| row(&class::module_name(&base), &class::qualname(&base))?.kind)
 }
 
-/// The results among what the collector sees in the wrapper, and a few things of its own that never change.
+/// The entries, from what the collector sees in the wrapper.
 ///
-/// An unbounded cache is a dictionary of results. A bounded one is a dictionary of links, and shows the
-/// collector the key and the result of each.
-fn results<'py>(wrapper: &Object<'py>, mut referents: Vec<Object<'py>>) -> PyResult<Vec<Object<'py>>> {
-    let mut own = AHashSet::from_iter(stored(wrapper, "__wrapped__").as_ref().map(Address::of));
-    own.extend(instance_dict(wrapper).as_ref().map(Address::of));
-    referents.retain(|referent| !own.contains(&Address::of(referent)));
-    let Some(place) = referents.iter().rposition(|it| it.is_exact_instance_of::<PyDict>()) else {
-        return Ok(referents);
+/// An unbounded cache is a dictionary of results. A bounded one is a dictionary of links, and before that shows the
+/// collector the key and then the result of each.
+fn entries<'py>(wrapper: &Object<'py>, mut referents: Vec<Object<'py>>) -> Vec<Entry<'py>> {
+    let own = instance_dict(wrapper);
+    referents.retain(|referent| own.as_ref().is_none_or(|own| !own.is(referent)));
+    let Some(cache) = referents.iter().rev().find_map(|it| it.cast_exact::<PyDict>().ok()) else {
+        return Vec::new();
     };
-    let cache = referents.remove(place).cast_into::<PyDict>()?;
-    own.extend(cache.keys().iter().map(|key| Address::of(&key)));
-    referents.retain(|referent| !own.contains(&Address::of(referent)));
-    referents
-        .extend(cache.values().iter().filter(|value| class::name(&class::of(value)) != "_lru_list_elem"));
-    Ok(referents)
+    let is_link = |value: &Object<'py>| class::name(&class::of(value)) == "_lru_list_elem";
+    let (links, plain): (Vec<_>, Vec<_>) = dict::entries(cache).partition(|(_, value)| is_link(value));
+    let mut found: Vec<_> =
+        plain.into_iter().map(|(arguments, result)| Entry { arguments, result }).collect();
+    let mut keys: AHashSet<_> = links.iter().map(|(key, _)| Address::of(key)).collect();
+    let mut rest = referents.iter().cloned();
+    while let Some(arguments) = rest.find(|it| keys.remove(&Address::of(it))) {
+        found.extend(rest.next().map(|result| Entry { arguments, result }));
+    }
+    found
+}
+
+/// Whether a method of this name usually changes its receiver.
+pub fn changes_receiver(method: &str) -> bool {
+    const NAMES: [&str; 17] = [
+        "add",
+        "append",
+        "clear",
+        "discard",
+        "extend",
+        "fill",
+        "fit",
+        "fit_predict",
+        "fit_transform",
+        "insert",
+        "partial_fit",
+        "pop",
+        "popitem",
+        "remove",
+        "reverse",
+        "sort",
+        "update",
+    ];
+    NAMES.contains(&method) || method.starts_with("set")
 }
 
 /// Sentinels and definitions.

@@ -7,7 +7,7 @@ use livescope_manifest::DependencyKind;
 use livescope_observe::cpython::{changes, is_users_module};
 use livescope_observe::{Digest, Kind, Trace, record_untracked, unobserved};
 use livescope_runtime::{Lock, class, module, unless_raised};
-use livescope_snapshot::cpython::note_fresh_results;
+use livescope_snapshot::cpython::MemoizingRun;
 use pyo3::prelude::*;
 use pyo3::types::{PyFunction, PyWeakrefMethods, PyWeakrefReference};
 
@@ -101,7 +101,7 @@ pub(super) struct Helpers {
     /// Those whose results can go out of date.
     dependent: Vec<Helper>,
     /// Each `lru_cache`, since any may hold a result that is changed in place.
-    lru_caches: Vec<Py<PyAny>>,
+    lru_caches: Vec<MemoizingRun>,
 }
 
 impl Helpers {
@@ -118,7 +118,7 @@ impl Helpers {
                 continue;
             };
             if memo == Memo::LruCache {
-                lru_caches.push(object.clone().unbind());
+                lru_caches.push(MemoizingRun::begin(object)?);
             }
             let function = object.getattr("__wrapped__").unwrap_or_else(|_| object.clone());
             let module = function.getattr("__module__").ok().and_then(|name| module::loaded(py, name));
@@ -127,7 +127,9 @@ impl Helpers {
             {
                 continue;
             }
-            let snapshot = Held::take(object, keys::quiet(py, &settings.options))?;
+            let mut options = keys::quiet(py, &settings.options);
+            options.without_memoized_results = true;
+            let snapshot = Held::take(object, options)?;
             if is_self_contained(object, memo, snapshot.get()) {
                 continue;
             }
@@ -164,8 +166,8 @@ impl Helpers {
     }
 
     /// Notes that the helpers now hold results of this run.
-    pub fn remember(&self, py: Python<'_>, trace: &Trace) -> PyResult<()> {
-        unobserved(|| self.lru_caches.iter().try_for_each(|it| note_fresh_results(it.bind(py))))?;
+    pub fn remember(&mut self, py: Python<'_>, trace: &Trace) -> PyResult<()> {
+        unobserved(|| self.lru_caches.drain(..).try_for_each(|it| it.finish(py)))?;
         for Helper { object, memo, counts, key, inputs } in &self.dependent {
             let (object, Some(inputs)) = (object.bind(py), inputs) else { continue };
             let filled = unobserved(|| memo.counts(object))?.filled;
@@ -222,7 +224,10 @@ fn is_self_contained(helper: &Object<'_>, memo: Memo, snapshot: &Held) -> bool {
         if matches!(dependency.kind, DependencyKind::Default | DependencyKind::Annotation) {
             return true;
         }
-        let Some(value) = snapshot.inner.value(index).map(|it| it.bind(py)) else { return true };
+        // An import has no value until its library is loaded, and that library may read files.
+        let Some(value) = snapshot.inner.value(index).map(|it| it.bind(py)) else {
+            return dependency.kind != DependencyKind::Import;
+        };
         if dependency.kind == DependencyKind::Builtin {
             return !matches!(&*dependency.name, "open" | "input");
         }

@@ -20,6 +20,7 @@
 //! through a `Reader`, which records the guard, and tells a `Sink` what it found, which builds the key and the
 //! manifest. `deferred` holds what can be decided only once all code has been seen, and `walk` drives it all.
 
+mod baselines;
 mod blind;
 mod bookkeeping;
 mod deferred;
@@ -36,11 +37,11 @@ mod values;
 mod walk;
 mod watch;
 
+pub use baselines::MemoizingRun;
 pub use bookkeeping::STORE_ATTRIBUTE;
 pub use hashers::register_hasher;
 pub use options::Options;
 pub use snapshot::{Snapshot, fingerprint};
-pub use values::note_fresh_results;
 pub use watch::{Role, Watched, watch};
 
 type Object<'py> = pyo3::Bound<'py, pyo3::PyAny>;

@@ -29,9 +29,16 @@ pub struct Options {
     /// Whether the snapshot is there to detect changes, and not to key a result. Logs and counters are then
     /// covered, and an opaque object is watched by identity and does not blind it.
     pub complete: bool,
+    /// Whether to leave out the results that an `lru_cache` holds, even those that were changed in place.
+    pub without_memoized_results: bool,
 }
 
 impl Options {
+    /// For a walk on behalf of another. A memoized result may refer to the wrapper that holds it, without end.
+    pub(super) fn for_data() -> Self {
+        Self { without_memoized_results: true, ..Self::default() }
+    }
+
     /// Shows the collector the objects held.
     pub fn traverse(&self, visit: PyVisit<'_>) -> Result<(), PyTraverseError> {
         for (name, value) in &self.args {

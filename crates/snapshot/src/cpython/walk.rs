@@ -70,7 +70,6 @@ impl<'a, 'py> Walk<'a, 'py> {
         enter()?;
         let (mut walk, mut definitions) =
             (Self::new(Task::Value(value.clone()), options, Request::FINGERPRINT)?, Vec::new());
-        walk.reader.is_checksum = true;
         while let Some(task) = walk.sink.next_task()? {
             match task.definition() {
                 Some(definition) => {
@@ -83,6 +82,12 @@ impl<'a, 'py> Walk<'a, 'py> {
         let is_partial = walk.is_blind();
         walk.sink.finish(true);
         Ok(Checksum { digest: walk.fingerprint()?, definitions, is_partial })
+    }
+
+    /// A guard of all that `value` holds. What is opaque in it is watched by identity.
+    pub fn guard_of_data(value: &Object<'py>) -> PyResult<Guard> {
+        let options = Options { complete: true, ..Options::for_data() };
+        Ok(Walk::of(value, &options, Request { has_guard: true, ..Request::FINGERPRINT })?.into_guard(&[]))
     }
 
     fn new(root: Task<'py>, options: &'a Options, request: Request) -> PyResult<Self> {

@@ -10,7 +10,7 @@ use livescope_manifest::DependencyKind;
 use livescope_namespace::cpython::stored_text;
 use livescope_qual_names::{NameId, QualName};
 use livescope_rules::calls::{self as call_rules, SpecialFunction};
-use livescope_rules::environment;
+use livescope_rules::{environment, memoized};
 use livescope_runtime::code::Code;
 use livescope_runtime::intern;
 use pyo3::prelude::*;
@@ -21,6 +21,7 @@ use super::resolving::{EntryValues, ReadValue};
 use super::uses::{self, Use};
 use super::{BytecodeAnalysis, Scope, calls, env_vars, imports, in_text};
 use crate::cpython::Object;
+use crate::cpython::baselines::Baselines;
 use crate::cpython::blind::Opaque;
 use crate::cpython::deferred::patches;
 use crate::cpython::reader::Reader;
@@ -80,6 +81,7 @@ pub(super) fn reads<'a, 'py>(
     depend_on_class_body_fallbacks(reader, sink, &resolved)?;
     note_stray_names(sink, &resolved);
     note_stores(sink, &resolved)?;
+    note_written_results(&resolved)?;
     // A variable that may hold one of several libraries is tried with each.
     for choice in 0..imports.possible.values().map(Vec::len).max().unwrap_or(0) {
         let resolved = resolve_with(reader, sink, Some(choice))?;
@@ -269,6 +271,32 @@ fn note_stores<'py>(sink: &mut Sink<'_, 'py>, resolved: &Resolved<'_, 'py>) -> P
         let name = analysis.identifier(resolved.scope.globals.py(), variable.name);
         let (holder, name) = resolved.scope.holder_of(name, variable.is_free)?;
         sink.deferred.accesses.note_store(owner, &holder, name);
+    }
+    Ok(())
+}
+
+/// Notes each `lru_cache` whose result the code changes, as in `rows = load(); rows.sort()`.
+fn note_written_results(resolved: &Resolved<'_, '_>) -> PyResult<()> {
+    let (analysis, reads) = (resolved.analysis, &resolved.analysis.reads);
+    let mut written = analysis.details.stored.clone();
+    for call in &analysis.details.calls {
+        if let Callee::Read(method) = call.callee
+            && let Step::Attribute { base, name } = reads[method].step
+            && resolved.outcomes[method].value.is_err()
+            && (memoized::changes_receiver(analysis.text(name))
+                || call.keywords.iter().any(|&(keyword, _)| analysis.text(keyword) == "inplace"))
+        {
+            written.push(base);
+        }
+    }
+    for read in written {
+        let root = std::iter::successors(Some(read), |&read| reads[read].step.base()).last().unwrap_or(read);
+        if let Step::Variable(variable) = reads[root].step
+            && let Origin::Instance(callee) = reads[variable].origin
+            && let Some(wrapper) = resolved.value(callee).filter(|it| memoized::is_wrapper(it))
+        {
+            Baselines::of(wrapper)?.note_write();
+        }
     }
     Ok(())
 }

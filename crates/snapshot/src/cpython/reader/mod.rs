@@ -35,8 +35,6 @@ pub(super) struct Reader<'a, 'py> {
     pub entered: Vec<Object<'py>>,
     /// Whether the walk has loaded a module, which may have changed what it had already read.
     pub has_imported: bool,
-    /// Whether the walk gives a checksum of data, and no key.
-    pub is_checksum: bool,
     /// Whether it has met an `lru_cache` whose results are watched.
     pub has_memoizer: bool,
     recorder: Recorder<'py>,
@@ -73,7 +71,6 @@ impl<'a, 'py> Reader<'a, 'py> {
             entered: Vec::new(),
             has_imported: false,
             has_memoizer: false,
-            is_checksum: false,
             recorder,
             layouts: AHashMap::new(),
         })
@@ -99,7 +96,7 @@ impl<'a, 'py> Reader<'a, 'py> {
             let hashers = hashers
                 .map(|(class, hasher)| (class.clone_ref(self.py), hasher.clone_ref(self.py)))
                 .collect();
-            self.recorder.recheck(subject, make(Options { hashers, ..Options::default() })?);
+            self.recorder.recheck(subject, make(Options { hashers, ..Options::for_data() })?);
         }
         Ok(())
     }

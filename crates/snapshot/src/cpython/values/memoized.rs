@@ -7,136 +7,113 @@
 //! ```
 //!
 //! A result follows from the function, which is keyed, so filling the cache is no change. Changing a result in place
-//! is one. Each mutable result gets a checksum when it is first seen, and is keyed once it differs from that.
+//! is one, so each result that differs from its [baseline](super::super::baselines) is keyed with its arguments.
 
 use std::sync::Arc;
-use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
-use ahash::AHashMap;
-use livescope_cache::cpython::WeakMap;
-use livescope_digest::Fingerprint;
-use livescope_guard::Recheck;
-use livescope_rules::memoized;
-use livescope_runtime::class;
+use livescope_guard::{Guard, Recheck};
+use livescope_rules::memoized::{self, Counts, Entry};
+use livescope_runtime::{Lock, class};
 use pyo3::prelude::*;
 use pyo3::types::PyTuple;
 use pyo3::{PyTraverseError, PyVisit};
 
+use crate::cpython::baselines::{Baselines, MAX_WATCHED_RESULTS};
 use crate::cpython::reader::Reader;
-use crate::cpython::sink::Sink;
+use crate::cpython::sink::{Sink, Task};
 use crate::cpython::walk::Walk;
-use crate::cpython::{Object, Options, Role};
-
-/// A guard looks at every result on each check, so a larger cache is listed as unwatched.
-const MAX_WATCHED_RESULTS: u64 = 256;
-
-/// For each wrapper, by the address of the result. Holding the result itself would keep the wrapper alive.
-static BASELINES: WeakMap<Arc<AHashMap<usize, Baseline>>> = WeakMap::new();
-
-#[derive(Clone, Copy)]
-struct Baseline {
-    checksum: Fingerprint,
-    /// It was taken at the end of the observed run that made the result, so no other code can have changed it before.
-    is_fresh: bool,
-}
-
-#[derive(Default)]
-struct Findings<'py> {
-    has_mutable: bool,
-    changed: Vec<Object<'py>>,
-    /// A result that no checksum can cover, such as a connection.
-    opaque: Option<Object<'py>>,
-}
+use crate::cpython::{Object, Role};
 
 pub(super) fn changed_results<'py>(
     reader: &mut Reader<'_, 'py>,
     sink: &mut Sink<'_, 'py>,
     wrapper: &Object<'py>,
 ) -> PyResult<()> {
-    // A compiler's memo is its scratch, and a result may refer to the wrapper that holds it.
-    if reader.role == Some(Role::Compiler) || reader.is_checksum {
+    // A compiler's memo is its scratch.
+    if reader.role == Some(Role::Compiler) || reader.options.without_memoized_results {
         return Ok(());
     }
-    let (misses, size) = memoized::misses_and_size(wrapper)?;
-    if size > MAX_WATCHED_RESULTS {
-        if !memoized::mutable_results(wrapper)?.is_empty() {
-            sink.cannot_watch(format!(
-                "the results that its cache holds, of which there are over {MAX_WATCHED_RESULTS}"
-            ));
+    let (counts, needs_fresh) = (memoized::counts(wrapper)?, reader.options.observed);
+    let mut changed = Vec::new();
+    if counts.size <= MAX_WATCHED_RESULTS {
+        reader.has_memoizer = true;
+        let found = Baselines::of(wrapper)?.compare(
+            reader.py,
+            memoized::mutable_entries(wrapper)?,
+            counts,
+            needs_fresh,
+        )?;
+        if let Some(result) = found.opaque {
+            let class = class::qualname(&result.get_type());
+            sink.cannot_watch(format!("a result of type {class} that its cache holds"));
         }
-        return Ok(());
+        changed = found.changed;
+    } else if !memoized::mutable_entries(wrapper)?.is_empty() {
+        sink.cannot_watch(format!("the results that its cache holds, which are over {MAX_WATCHED_RESULTS}"));
     }
-    reader.has_memoizer = true;
-    let needs_fresh = reader.options.observed;
-    let Findings { has_mutable, changed, opaque } = compare(wrapper, needs_fresh, false)?;
-    if let Some(result) = opaque {
-        let class = class::qualname(&result.get_type());
-        sink.cannot_watch(format!("a result of type {class} that its cache holds"));
-    }
-    let changed = PyTuple::new(reader.py, changed)?;
     reader.recheck_with(wrapper, |_| {
-        let immutable_at = AtomicU64::new(if has_mutable { u64::MAX } else { misses });
-        Ok(Box::new(SameResultsChanged { changed: changed.clone().unbind(), needs_fresh, immutable_at }))
+        Ok(Box::new(SameResults {
+            changed: changed.iter().map(|entry| entry.result.clone().unbind()).collect(),
+            needs_fresh,
+            was_filled: counts.size > 0,
+            last: Lock::new(LastCheck { counts, results: None }),
+        }))
     })?;
-    if changed.is_empty() { Ok(()) } else { sink.put_as("results", Some(changed.into_any())) }
-}
-
-/// Says that the results which have come into this `lru_cache` since it was last looked at are as they were made.
-///
-/// A stored result outlives the process, so under [`Options::observed`] every other mutable result is keyed.
-pub fn note_fresh_results(wrapper: &Object<'_>) -> PyResult<()> {
-    if memoized::misses_and_size(wrapper)?.1 <= MAX_WATCHED_RESULTS {
-        compare(wrapper, false, true)?;
+    if !changed.is_empty() {
+        let pair = |Entry { arguments, result }| Ok(PyTuple::new(reader.py, [arguments, result])?.into_any());
+        let pairs = changed.into_iter().map(pair).collect::<PyResult<Vec<_>>>()?;
+        sink.note_unnamed_parts(pairs.len());
+        sink.link(Task::Members(pairs.into()));
     }
     Ok(())
 }
 
-/// Compares each mutable result with its baseline, and gives new results theirs.
-fn compare<'py>(wrapper: &Object<'py>, needs_fresh: bool, are_new_fresh: bool) -> PyResult<Findings<'py>> {
-    let results = memoized::mutable_results(wrapper)?;
-    let mut findings = Findings { has_mutable: !results.is_empty(), ..Findings::default() };
-    let (old, mut new) = (BASELINES.get(wrapper).unwrap_or_default(), AHashMap::new());
-    let options = Options::default();
-    for result in results {
-        let (checksum, address) = (Walk::checksum(&result, &options)?, result.as_ptr().addr());
-        if checksum.is_partial {
-            findings.opaque = Some(result);
-            continue;
-        }
-        let first = Baseline { checksum: checksum.digest, is_fresh: are_new_fresh };
-        let baseline = old.get(&address).copied().unwrap_or(first);
-        new.insert(address, baseline);
-        if baseline.checksum != checksum.digest || needs_fresh && !baseline.is_fresh {
-            findings.changed.push(result);
-        }
-    }
-    if new.len() != old.len() || new.keys().any(|address| !old.contains_key(address)) {
-        BASELINES.replace(wrapper, Arc::new(new))?;
-    }
-    Ok(findings)
-}
-
-/// The changed results are keyed, so the guard watches what lies inside them as well.
-struct SameResultsChanged {
-    changed: Py<PyTuple>,
+/// Checks that no other results have changed. Those that had are keyed, so the guard watches their insides anyway.
+struct SameResults {
+    changed: Vec<Py<PyAny>>,
     needs_fresh: bool,
-    /// The count of misses at which the cache held nothing mutable. While that stands, there is nothing to compare.
-    immutable_at: AtomicU64,
+    /// The cache may hold results from other values. Clearing it is then the user's way to say so.
+    was_filled: bool,
+    last: Lock<LastCheck>,
 }
 
-impl Recheck for SameResultsChanged {
+#[derive(Clone)]
+struct LastCheck {
+    counts: Counts,
+    /// A guard of the mutable results, which spares their checksums while the cache gains none.
+    results: Option<Arc<Guard>>,
+}
+
+impl Recheck for SameResults {
     fn holds(&self, wrapper: &Object<'_>) -> PyResult<bool> {
-        let (misses, size) = memoized::misses_and_size(wrapper)?;
-        let expected = self.changed.bind(wrapper.py()).as_slice();
-        if size > MAX_WATCHED_RESULTS || misses == self.immutable_at.load(Relaxed) {
-            return Ok(expected.is_empty());
+        let py = wrapper.py();
+        let (counts, last) = (memoized::counts(wrapper)?, self.last.with(py, |last| last.clone()));
+        let is_cleared = counts.is_cleared_since(last.counts);
+        if is_cleared && self.was_filled {
+            return Ok(false);
         }
-        let found = compare(wrapper, self.needs_fresh, false)?;
-        self.immutable_at.store(if found.has_mutable { u64::MAX } else { misses }, Relaxed);
-        Ok(found.changed.iter().map(Bound::as_ptr).eq(expected.iter().map(Bound::as_ptr)))
+        let mut results = last.results.filter(|_| !is_cleared && counts.misses == last.counts.misses);
+        if counts.size > MAX_WATCHED_RESULTS {
+            results = None;
+        } else if !results.as_ref().map_or(Ok(false), |guard| guard.holds(py))? {
+            let entries = memoized::mutable_entries(wrapper)?;
+            results = Some(Arc::new(Walk::guard_of_data(
+                PyTuple::new(py, entries.iter().map(|it| &it.result))?.as_any(),
+            )?));
+            let changed = Baselines::of(wrapper)?.compare(py, entries, counts, self.needs_fresh)?.changed;
+            let is_known = |entry: &Entry<'_>| self.changed.iter().any(|known| known.is(&entry.result));
+            if changed.len() != self.changed.len() || !changed.iter().all(is_known) {
+                return Ok(false);
+            }
+        }
+        drop(self.last.with(py, |last| std::mem::replace(last, LastCheck { counts, results })));
+        Ok(counts.size <= MAX_WATCHED_RESULTS || self.changed.is_empty())
     }
 
     fn traverse(&self, visit: PyVisit<'_>) -> Result<(), PyTraverseError> {
-        visit.call(&self.changed)
+        self.changed.iter().try_for_each(|result| visit.call(result))?;
+        self.last.traverse(visit, |last, visit| {
+            last.results.as_ref().map_or(Ok(()), |it| it.traverse(visit.clone()))
+        })
     }
 }

@@ -34,7 +34,6 @@ pub(super) use class::{globals, virtual_subclasses};
 pub(super) use described::watch_accessor;
 pub(super) use extracted::nested;
 pub(super) use function::{Fields, put_code};
-pub use memoized::note_fresh_results;
 pub(super) use object::view;
 
 /// A value, whole: as its hasher gives it, if it has one.
