@@ -1,7 +1,11 @@
 """`livescope.integrations.jax`"""
 
+import gc
+import inspect
+import pickle
 import textwrap
 import warnings
+import weakref
 
 import jax
 import jax.numpy as jnp
@@ -224,3 +228,24 @@ def test_a_result_that_tracing_left_in_a_cache_is_guarded(load):
     assert f(3) == 3
     m.settings()["n"] = 2
     assert f(3) == 6
+
+
+def test_a_jitted_function_passes_for_the_function(define):
+    m = define("""
+        N = 2
+        @jit
+        def scale(x, by=1):
+            "Words."
+            return x * by * N
+        def outer(x): return scale(x)
+    """)
+    before = livescope.snapshot(m.outer, strict=True)
+    assert [m.scale(3), m.scale(3), m.scale(3, by=2), jax.grad(m.scale)(1.0)] == [6, 6, 12, 2]
+    assert (m.scale.__doc__, str(inspect.signature(m.scale))) == ("Words.", "(x, by=1)")
+    assert pickle.loads(pickle.dumps(m.scale)) is m.scale
+    assert before.is_current() and livescope.fingerprint(m.outer) == before.fingerprint
+    m.N = 3
+    assert m.scale(3) == 9 and livescope.fingerprint(m.outer) != before.fingerprint
+    gone = weakref.ref(jit(m.outer))
+    gc.collect()
+    assert gone() is None

@@ -2,7 +2,7 @@
 
 use std::borrow::Cow;
 
-use livescope::dispatch::cpython::{Cached, Dispatcher};
+use livescope::dispatch::cpython::{Cached, Dispatcher, Shortcut};
 use livescope::manifest::{self as core, Manifest};
 use livescope::snapshot::cpython::{self, Options};
 use livescope_runtime::enter;
@@ -263,6 +263,7 @@ fn dispatcher_options(keywords: &Bound<'_, PyDict>) -> PyResult<Options> {
 
 pub fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {
     module.add_class::<Cached>()?;
+    module.add_class::<Shortcut>()?;
     module.add_class::<Change>()?;
     module.add_class::<Dependency>()?;
     module.add_class::<Dispatcher>()?;

@@ -62,6 +62,7 @@ fn library_row(package: &str, name: &str) -> Option<Row> {
         ]),
         ("livescope", "Cached") => Row::options(models::cached_transform, &["__wrapped__"]),
         ("livescope", "Dispatcher") => Row::options(models::dispatcher, &["__wrapped__"]),
+        ("livescope", "Shortcut") => Row::of_kind(InstanceKind::Wrapper(&["_wrapper"])),
         ("numpy", "vectorize") => Row::without(&["_ufunc", "_doc"]),
         ("tenacity", "BaseRetrying") => Row::without(&["_local"]),
 

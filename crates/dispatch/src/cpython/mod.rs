@@ -24,6 +24,7 @@ mod equality;
 mod key;
 mod lru;
 mod shared_guard;
+mod shortcut;
 mod store;
 mod table;
 mod vectorcall;
@@ -31,5 +32,6 @@ mod weak_values;
 
 pub use cached::Cached;
 pub use dispatcher::Dispatcher;
+pub use shortcut::Shortcut;
 
 type Object<'py> = pyo3::Bound<'py, pyo3::PyAny>;

@@ -8,6 +8,7 @@ from collections.abc import Callable, Iterator
 from typing import Any, TypeVar
 
 import livescope
+from livescope._native.snapshot import Shortcut
 from livescope.integrations._host import importing
 
 with importing("jax"):
@@ -41,15 +42,7 @@ def jit(fn: Callable[..., Any] | None = None, /, **options: Any) -> Any:
         return functools.partial(jit, **options)
     jax.jit(fn, **options)  # Reports a wrong option now.
     cache = _Cache(fn, options)
-
-    @functools.wraps(fn, updated=())
-    def jitted(*args: Any, **kwargs: Any) -> Any:
-        if cache.depends_on_arguments:
-            return cache.current(args, kwargs)(*args, **kwargs)
-        entry = cache.entry_for(fn)
-        target = entry[0] if entry else cache.fill(entry)
-        return target(*args, **kwargs) if kwargs else target(*args)
-
+    jitted = functools.update_wrapper(cache.shortcut, fn, updated=())
     for name in "eval_shape", "lower", "trace":
         vars(jitted)[name] = functools.partial(cache.forward, name)
     vars(jitted)["clear_cache"] = cache.clear
@@ -62,11 +55,17 @@ class _Cache:
     def __init__(self, fn: Callable[..., Any], options: dict[str, Any]) -> None:
         self.fn, self.options = fn, options
         self.positions, self.names = _static_parameters(fn, options)
-        self.depends_on_arguments = bool(self.positions or self.names)
         # An entry is a list that holds the jitted function. It is empty at first, and after a change.
         self.entry_for = livescope.cached(_new_entry, maxsize=2048, **_GUARD_OPTIONS)
         # The classes and static fields of pytree arguments bring code that `fn` does not name.
         self.node_snapshots: dict[Any, livescope.Snapshot] = {}
+        # It skips `call` for as long as the entry depends on nothing but `fn`.
+        self.shortcut = Shortcut(self.call, self.entry_for, fn)
+        if self.positions or self.names:
+            self.shortcut._disable()
+
+    def call(self, /, *args: Any, **kwargs: Any) -> Any:
+        return self.current(args, kwargs)(*args, **kwargs)
 
     def current(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
         if not all(snapshot.is_current() for snapshot in list(self.node_snapshots.values())):
@@ -83,7 +82,7 @@ class _Cache:
             structure = jax.tree.structure((args, kwargs))
             if nodes := list(_custom_nodes(structure)):
                 self.node_snapshots[structure] = livescope.snapshot(nodes, **_GUARD_OPTIONS)
-                self.depends_on_arguments = True
+                self.shortcut._disable()
             with _generation(generation):
                 result = convert(_call)(self.fn, args, kwargs)
             # The guard must see what tracing left in an `lru_cache` before other code can change it.
