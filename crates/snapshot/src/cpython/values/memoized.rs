@@ -112,8 +112,6 @@ impl Recheck for SameResults {
 
     fn traverse(&self, visit: PyVisit<'_>) -> Result<(), PyTraverseError> {
         self.changed.iter().try_for_each(|result| visit.call(result))?;
-        self.last.traverse(visit, |last, visit| {
-            last.results.as_ref().map_or(Ok(()), |it| it.traverse(visit.clone()))
-        })
+        self.last.traverse(visit, |last, visit| last.results.as_ref().map_or(Ok(()), |it| it.traverse(visit)))
     }
 }
