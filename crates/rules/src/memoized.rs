@@ -12,7 +12,8 @@ use crate::{InstanceKind, Object, row};
 /// What `cache_info` says. Clearing the cache sets all to zero.
 #[derive(Clone, Copy, Default)]
 pub struct Counts {
-    hits: u64,
+    /// How often it has answered from the cache.
+    pub hits: u64,
     /// How often the function has run.
     pub misses: u64,
     /// How many results the cache holds.
@@ -27,7 +28,7 @@ impl Counts {
 }
 
 /// One result in the cache.
-pub struct Entry<'py> {
+pub struct HeldResult<'py> {
     /// The cache's key, which is a tuple or a lone argument.
     pub arguments: Object<'py>,
     /// What the function returned.
@@ -49,7 +50,7 @@ pub fn counts(wrapper: &Object<'_>) -> PyResult<Counts> {
 }
 
 /// The entries whose results could be changed in place.
-pub fn mutable_entries<'py>(wrapper: &Object<'py>) -> PyResult<Vec<Entry<'py>>> {
+pub fn mutable_entries<'py>(wrapper: &Object<'py>) -> PyResult<Vec<HeldResult<'py>>> {
     let referents = wrapper.py().import("gc")?.getattr("get_referents")?;
     let mut found = Vec::new();
     for entry in entries(wrapper, referents.call1((wrapper,))?.extract()?) {
@@ -98,7 +99,7 @@ fn kind_of(class: &Bound<'_, PyType>) -> Option<InstanceKind> {
 ///
 /// An unbounded cache is a dictionary of results. A bounded one is a dictionary of links, and before that shows the
 /// collector the key and then the result of each.
-fn entries<'py>(wrapper: &Object<'py>, mut referents: Vec<Object<'py>>) -> Vec<Entry<'py>> {
+fn entries<'py>(wrapper: &Object<'py>, mut referents: Vec<Object<'py>>) -> Vec<HeldResult<'py>> {
     let own = instance_dict(wrapper);
     referents.retain(|referent| own.as_ref().is_none_or(|own| !own.is(referent)));
     let Some(cache) = referents.iter().rev().find_map(|it| it.cast_exact::<PyDict>().ok()) else {
@@ -107,11 +108,11 @@ fn entries<'py>(wrapper: &Object<'py>, mut referents: Vec<Object<'py>>) -> Vec<E
     let is_link = |value: &Object<'py>| class::name(&class::of(value)) == "_lru_list_elem";
     let (links, plain): (Vec<_>, Vec<_>) = dict::entries(cache).partition(|(_, value)| is_link(value));
     let mut found: Vec<_> =
-        plain.into_iter().map(|(arguments, result)| Entry { arguments, result }).collect();
+        plain.into_iter().map(|(arguments, result)| HeldResult { arguments, result }).collect();
     let mut keys: AHashSet<_> = links.iter().map(|(key, _)| Address::of(key)).collect();
     let mut rest = referents.iter().cloned();
     while let Some(arguments) = rest.find(|it| keys.remove(&Address::of(it))) {
-        found.extend(rest.next().map(|result| Entry { arguments, result }));
+        found.extend(rest.next().map(|result| HeldResult { arguments, result }));
     }
     found
 }

@@ -48,7 +48,7 @@ pub use exit::park_at_exit;
 pub use flight::{Lead, Turn, take_turn};
 pub use interpreter::{inspectable, require_main_interpreter};
 pub use lock::Lock;
-pub use method::{is_method, method_class, method_parts};
+pub use method::{bind_like_function, is_method, method_class, method_parts};
 pub use native_only::without_python_calls;
 pub use once::Once;
 pub use user_errors::{catch_user_error, is_user_error, unless_raised, without_losing_interrupt};

@@ -12,6 +12,17 @@ pub fn method_class(py: Python<'_>) -> Bound<'_, PyType> {
     unsafe { PyType::from_borrowed_type_ptr(py, &raw mut PyMethod_Type) }
 }
 
+/// What `__get__` gives for a callable that binds as a function does.
+pub fn bind_like_function<'py>(
+    callable: Bound<'py, PyAny>,
+    instance: Option<Bound<'py, PyAny>>,
+) -> PyResult<Bound<'py, PyAny>> {
+    match instance {
+        Some(instance) => method_class(callable.py()).call1((callable, instance)),
+        None => Ok(callable),
+    }
+}
+
 /// Whether `object` is a bound method. That class has no subclasses.
 #[inline]
 pub fn is_method(object: &Bound<'_, PyAny>) -> bool {

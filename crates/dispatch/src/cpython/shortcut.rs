@@ -10,7 +10,7 @@
 
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
-use livescope_runtime::{enter, intern, method_class};
+use livescope_runtime::{bind_like_function, enter, intern};
 use pyo3::prelude::*;
 use pyo3::types::{PyDict, PyList, PyTuple};
 use pyo3::{PyTraverseError, PyVisit};
@@ -77,10 +77,7 @@ impl Shortcut {
         instance: Option<Object<'py>>,
         _owner: Option<Object<'py>>,
     ) -> PyResult<Object<'py>> {
-        match instance {
-            Some(instance) => method_class(this.py()).call1((this, instance)),
-            None => Ok(this.into_any()),
-        }
+        bind_like_function(this.into_any(), instance)
     }
 
     /// It pickles by name, as a function does.

@@ -6,6 +6,7 @@
 use livescope_manifest::DependencyKind;
 use livescope_observe::cpython::{changes, is_users_module};
 use livescope_observe::{Digest, Kind, Trace, record_untracked, unobserved};
+use livescope_rules::memoized;
 use livescope_runtime::{Lock, class, module, unless_raised};
 use livescope_snapshot::cpython::MemoizingRun;
 use pyo3::prelude::*;
@@ -50,7 +51,7 @@ impl Memo {
     fn of(object: &Object<'_>) -> Option<Self> {
         let class = class::of(object);
         match &*class::name(&class) {
-            "_lru_cache_wrapper" => Some(Self::LruCache),
+            _ if memoized::is_wrapper(object) => Some(Self::LruCache),
             "PjitFunction" => Some(Self::Jax),
             "CPUDispatcher" => Some(Self::Numba),
             _ => None,
@@ -60,8 +61,7 @@ impl Memo {
     fn counts(self, helper: &Object<'_>) -> PyResult<Counts> {
         Ok(match self {
             Self::LruCache => {
-                let (hits, misses, _, size): (u64, u64, Object<'_>, u64) =
-                    helper.call_method0("cache_info")?.extract()?;
+                let memoized::Counts { hits, misses, size } = memoized::counts(helper)?;
                 Counts { filled: if size == 0 { 0 } else { misses }, hits: Some(hits) }
             }
             Self::Jax => Counts { filled: helper.call_method0("_cache_size")?.extract()?, hits: None },

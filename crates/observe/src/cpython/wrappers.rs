@@ -5,7 +5,7 @@
 use std::sync::atomic::{AtomicU32, Ordering::SeqCst};
 
 use livescope_runtime::intercept::replace_method;
-use livescope_runtime::{enter, method_class, module, unless_raised};
+use livescope_runtime::{bind_like_function, enter, module, unless_raised};
 use pyo3::prelude::*;
 use pyo3::types::{PyDict, PyTuple};
 
@@ -129,10 +129,10 @@ impl Wrapper {
 
     fn __get__<'py>(
         slf: Bound<'py, Self>,
-        instance: Bound<'py, PyAny>,
+        instance: Option<Bound<'py, PyAny>>,
         _class: Bound<'py, PyAny>,
     ) -> PyResult<Bound<'py, PyAny>> {
-        if instance.is_none() { Ok(slf.into_any()) } else { method_class(slf.py()).call1((slf, instance)) }
+        bind_like_function(slf.into_any(), instance)
     }
 
     fn __getattr__<'py>(&self, py: Python<'py>, name: &str) -> PyResult<Bound<'py, PyAny>> {

@@ -9,7 +9,7 @@ use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::SeqCst};
 use ahash::AHashMap;
 use livescope_cache::cpython::WeakMap;
 use livescope_digest::Fingerprint;
-use livescope_rules::memoized::{self, Counts, Entry};
+use livescope_rules::memoized::{self, Counts, HeldResult};
 use livescope_runtime::Lock;
 use pyo3::prelude::*;
 
@@ -46,7 +46,7 @@ struct Baseline {
 
 #[derive(Default)]
 pub(super) struct Findings<'py> {
-    pub changed: Vec<Entry<'py>>,
+    pub changed: Vec<HeldResult<'py>>,
     /// A result that no checksum can cover, such as a connection.
     pub opaque: Option<Object<'py>>,
 }
@@ -64,7 +64,7 @@ impl Baselines {
     pub fn compare<'py>(
         &self,
         py: Python<'py>,
-        entries: Vec<Entry<'py>>,
+        entries: Vec<HeldResult<'py>>,
         counts: Counts,
         needs_fresh: bool,
     ) -> PyResult<Findings<'py>> {

@@ -15,7 +15,7 @@ mod parameters;
 mod reasons;
 mod specs;
 
-use livescope_runtime::{Lock, Once, enter, intern, method_class};
+use livescope_runtime::{Lock, Once, bind_like_function, enter, intern};
 use livescope_snapshot::cpython::{Options, Role};
 use pyo3::exceptions::{PyRuntimeError, PyTypeError, PyValueError};
 use pyo3::prelude::*;
@@ -271,10 +271,7 @@ impl Dispatcher {
         instance: Option<Object<'py>>,
         _owner: Option<Object<'py>>,
     ) -> PyResult<Object<'py>> {
-        match instance {
-            Some(instance) => method_class(this.py()).call1((this, instance)),
-            None => Ok(this.into_any()),
-        }
+        bind_like_function(this.into_any(), instance)
     }
 
     /// Why it last compiled, or `None` if it has not.

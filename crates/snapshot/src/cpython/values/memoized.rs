@@ -12,7 +12,7 @@
 use std::sync::Arc;
 
 use livescope_guard::{Guard, Recheck};
-use livescope_rules::memoized::{self, Counts, Entry};
+use livescope_rules::memoized::{self, Counts, HeldResult};
 use livescope_runtime::{Lock, class};
 use pyo3::prelude::*;
 use pyo3::types::PyTuple;
@@ -60,7 +60,8 @@ pub(super) fn changed_results<'py>(
         }))
     })?;
     if !changed.is_empty() {
-        let pair = |Entry { arguments, result }| Ok(PyTuple::new(reader.py, [arguments, result])?.into_any());
+        let pair =
+            |HeldResult { arguments, result }| Ok(PyTuple::new(reader.py, [arguments, result])?.into_any());
         let pairs = changed.into_iter().map(pair).collect::<PyResult<Vec<_>>>()?;
         sink.note_unnamed_parts(pairs.len());
         sink.link(Task::Members(pairs.into()));
@@ -101,7 +102,7 @@ impl Recheck for SameResults {
                 PyTuple::new(py, entries.iter().map(|it| &it.result))?.as_any(),
             )?));
             let changed = Baselines::of(wrapper)?.compare(py, entries, counts, self.needs_fresh)?.changed;
-            let is_known = |entry: &Entry<'_>| self.changed.iter().any(|known| known.is(&entry.result));
+            let is_known = |entry: &HeldResult<'_>| self.changed.iter().any(|known| known.is(&entry.result));
             if changed.len() != self.changed.len() || !changed.iter().all(is_known) {
                 return Ok(false);
             }
